@@ -1,0 +1,1 @@
+//! Accelerators, model architectures, engine defaults and prices.

@@ -1,0 +1,12 @@
+//! `diagnose` and `ibl`.
+
+use crate::exit::Outcome;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {}
+    }
+}

@@ -1,0 +1,12 @@
+//! `estimate`, `premium`, `list` and `inspect`.
+
+use crate::exit::Outcome;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {}
+    }
+}

@@ -1,0 +1,1 @@
+//! `estimate`, `premium`, `list` and `inspect`.

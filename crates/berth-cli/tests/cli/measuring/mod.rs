@@ -1,0 +1,1 @@
+//! `sound`, `import`, `calibrate`, `validate` and `fit-overhead`.

@@ -1,0 +1,1 @@
+//! `plan`, `replay` and `sweep`.

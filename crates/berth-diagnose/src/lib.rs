@@ -1,0 +1,1 @@
+//! From an engine's metrics to findings and rehearsed fixes.

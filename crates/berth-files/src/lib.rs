@@ -1,0 +1,1 @@
+//! Users' files and typed values, read as people save them and written whole.

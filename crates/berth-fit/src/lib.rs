@@ -1,0 +1,1 @@
+//! Fits the cost model's constants to measured runs.

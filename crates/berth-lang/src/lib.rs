@@ -1,0 +1,1 @@
+//! The serQ language: from program text to a checked program.

@@ -1,0 +1,1 @@
+//! Measures live servers, imports benchmark results and checks them against the model.

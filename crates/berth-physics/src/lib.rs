@@ -1,0 +1,1 @@
+//! Memory, KV capacity and the one step-cost function.

@@ -1,0 +1,1 @@
+//! Estimates across a fleet of accelerators, and placement by policy.

@@ -1,0 +1,1 @@
+//! Deployments as programs, their replay, and the search for a fleet.

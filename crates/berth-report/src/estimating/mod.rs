@@ -1,0 +1,1 @@
+//! Estimates, the catalog and a model's memory.

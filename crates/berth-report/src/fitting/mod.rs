@@ -1,0 +1,1 @@
+//! Fitted constants and their errors.

@@ -1,0 +1,3 @@
+__version__: str
+
+def berth(args: list[str]) -> int: ...
