@@ -1,0 +1,83 @@
+//! Pools and stages.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Engine, Expr, real};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub name: String,
+    /// `None` for a scalar.
+    pub size: Option<usize>,
+    #[serde(with = "real")]
+    pub cap: f64,
+    pub block: Option<f64>,
+    /// Empty for `lru`.
+    pub evict_by: Vec<Expr>,
+    /// Empty for `fifo`.
+    pub queue_by: Vec<Expr>,
+    pub queue_every: Option<f64>,
+    pub preempt: Preempt,
+    pub reserve_held: bool,
+    pub spill: Option<Spill>,
+    /// The engine's stage whose member `i` admits the queue of member `i`.
+    pub admitted_by: Option<usize>,
+    pub window: Option<Window>,
+    /// Units that each hold takes besides its tokens.
+    pub state: f64,
+}
+
+/// A share of each token's units, above 0 and at most 1, is kept only for the last `tokens` of a hold.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub tokens: f64,
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Preempt {
+    None,
+    /// `lifo` is the one key `Unary(Neg, Var(Admission))`.
+    Holds { keys: Vec<Expr>, requeue_tail: bool },
+    /// `suspend_by` is empty where victims' leases end.
+    Leases { keys: Vec<Expr>, every: Option<f64>, suspend_by: Vec<Expr> },
+}
+
+/// Evicted pieces go to member 0 of `pool`, by a job on member 0 of `stage`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spill {
+    pub pool: usize,
+    pub stage: usize,
+    pub work: Expr,
+    pub when: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: String,
+    /// `None` for a scalar.
+    pub size: Option<usize>,
+    pub kind: StageKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StageKind {
+    Fifo { servers: usize },
+    /// Also `ps(present)`.
+    Delay,
+    /// The capacity is a `Number` on a stage that flows share.
+    Ps(Expr),
+    Engine(Box<Engine>),
+}
+
+impl Pool {
+    pub fn members(&self) -> usize {
+        self.size.unwrap_or(1)
+    }
+}
+
+impl Stage {
+    pub fn members(&self) -> usize {
+        self.size.unwrap_or(1)
+    }
+}
