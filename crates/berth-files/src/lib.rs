@@ -1,1 +1,21 @@
 //! Users' files and typed values, read as people save them and written whole.
+
+mod date;
+mod duration;
+mod error;
+mod input;
+mod json;
+mod number;
+mod suggest;
+mod table;
+mod write;
+
+pub use date::{Moment, parse_timestamp_ns};
+pub use duration::parse_duration_s;
+pub use error::{Error, Result, excerpt};
+pub use input::{Input, MAX_DOCUMENT_BYTES, read_json, read_text};
+pub use json::{JsonLines, parse_json};
+pub use number::{parse_number, parse_whole, thousands};
+pub use suggest::{closest, did_you_mean, same_name};
+pub use table::{Column, Row, Table};
+pub use write::{csv_cell, csv_line, write, write_with};
