@@ -1,0 +1,98 @@
+//! Number formats of weights and of the KV cache.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::error::invalid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Dtype {
+    Fp32,
+    Bf16,
+    Fp16,
+    Fp8,
+    Int8,
+    Nvfp4,
+    Mxfp4,
+    Int4,
+}
+
+/// Each format's name, then the spellings that engines and checkpoints use.
+const SPELLINGS: [(Dtype, &[&str]); 8] = [
+    (Dtype::Fp32, &["fp32", "float32", "f32"]),
+    (Dtype::Bf16, &["bf16", "bfloat16"]),
+    (Dtype::Fp16, &["fp16", "float16", "f16", "half"]),
+    (Dtype::Fp8, &["fp8", "float8", "fp8_e4m3", "fp8_e5m2", "float8_e4m3fn"]),
+    (Dtype::Int8, &["int8", "w8a8"]),
+    (Dtype::Nvfp4, &["nvfp4", "fp4"]),
+    (Dtype::Mxfp4, &["mxfp4"]),
+    (Dtype::Int4, &["int4", "awq", "gptq", "w4a16"]),
+];
+
+impl Dtype {
+    pub fn name(self) -> &'static str {
+        SPELLINGS[self as usize].1[0]
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Fp32 => 32,
+            Self::Bf16 | Self::Fp16 => 16,
+            Self::Fp8 | Self::Int8 => 8,
+            Self::Nvfp4 | Self::Mxfp4 | Self::Int4 => 4,
+        }
+    }
+
+    /// Bytes for one number with its share of the scales: a byte for 16 in NVFP4, a byte for 32 in
+    /// MXFP4, and a 2-byte scale with a 4-bit zero point for 128 in INT4.
+    pub fn bytes(self) -> f64 {
+        let scales = match self {
+            Self::Nvfp4 => 1.0 / 16.0,
+            Self::Mxfp4 => 1.0 / 32.0,
+            Self::Int4 => 2.5 / 128.0,
+            _ => 0.0,
+        };
+        f64::from(self.bits()) / 8.0 + scales
+    }
+
+    /// The usual format that takes about this many bytes a number.
+    pub fn nearest(bytes: f64) -> Self {
+        match bytes {
+            ..0.75 => Self::Int4,
+            ..1.5 => Self::Fp8,
+            ..3.0 => Self::Bf16,
+            _ => Self::Fp32,
+        }
+    }
+}
+
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Dtype {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let wanted = text.trim().to_ascii_lowercase();
+        let found = SPELLINGS.iter().find(|(_, spellings)| spellings.contains(&wanted.as_str()));
+        found.map(|(dtype, _)| *dtype).ok_or_else(|| {
+            let names = SPELLINGS.map(|(dtype, _)| dtype.name());
+            invalid!("unknown dtype `{text}`; use one of {}", names.join(", "))
+        })
+    }
+}
+
+impl TryFrom<String> for Dtype {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}

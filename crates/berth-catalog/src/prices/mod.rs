@@ -1,0 +1,73 @@
+//! What chips cost to rent: the catalog's prices, or the user's by the chip or by whole instances.
+
+mod packing;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Silicon;
+
+/// A price book. The default one has the catalog's prices.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prices {
+    /// US$ per chip-hour by silicon key. These come before `instances`.
+    per_chip: BTreeMap<String, f64>,
+    /// The cheapest instance of each size, by silicon key.
+    instances: BTreeMap<String, Vec<Instance>>,
+    /// A price list was read, so a catalog chip that is not in this book is not on offer.
+    closed: bool,
+}
+
+/// A machine that is rented whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instance {
+    pub name: String,
+    pub region: String,
+    pub chips: u32,
+    /// For the whole instance.
+    pub price_hr: f64,
+    pub spot: bool,
+}
+
+/// What a fleet rents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rental {
+    /// For the whole fleet. It never falls as replicas are added.
+    pub price_hr: f64,
+    /// Empty when the price is by the chip.
+    pub instances: Vec<Rented>,
+    /// Chips that are paid for and serve nothing.
+    pub idle_chips: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rented {
+    pub count: u32,
+    #[serde(flatten)]
+    pub instance: Instance,
+}
+
+impl Prices {
+    /// The lowest price of a chip-hour, or `None` if the chip is not on offer. No fleet pays less.
+    pub fn chip_hr(&self, silicon: &Silicon) -> Option<f64> {
+        match self.instances_of(silicon) {
+            Some(instances) => instances.iter().map(|i| i.price_hr / f64::from(i.chips)).reduce(f64::min),
+            None => self.per_chip.get(&silicon.key).copied().or(silicon.price_hr.filter(|_| !self.closed)),
+        }
+    }
+
+    /// The cheapest way to rent `replicas` groups of `chips_per_replica`. `None` if the chip is not on
+    /// offer, or no instance can hold such a group.
+    pub fn rent(&self, silicon: &Silicon, chips_per_replica: u32, replicas: u32) -> Option<Rental> {
+        if let Some(instances) = self.instances_of(silicon) {
+            return packing::cheapest(instances, silicon.chips_per_node, chips_per_replica, replicas);
+        }
+        let price_hr = self.chip_hr(silicon)? * f64::from(chips_per_replica) * f64::from(replicas);
+        Some(Rental { price_hr, instances: Vec::new(), idle_chips: 0 })
+    }
+
+    fn instances_of(&self, silicon: &Silicon) -> Option<&Vec<Instance>> {
+        self.instances.get(&silicon.key).filter(|_| !self.per_chip.contains_key(&silicon.key))
+    }
+}

@@ -1,0 +1,152 @@
+//! Accelerators.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::invalid;
+use crate::{Dtype, Result};
+
+/// One chip, as its datasheet has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Silicon {
+    pub key: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub class: SiliconClass,
+    /// The generation whose fitted constants apply, such as `hopper`; empty if none does.
+    #[serde(default)]
+    pub family: String,
+    /// Dense 16-bit arithmetic.
+    pub bf16_tflops: f64,
+    /// Given only where it differs from `bf16_tflops`.
+    pub fp16_tflops: Option<f64>,
+    /// The chip has no BF16, so engines need `--dtype half`.
+    #[serde(default)]
+    pub fp16_only: bool,
+    pub fp8_tflops: Option<f64>,
+    pub int8_tflops: Option<f64>,
+    pub fp4_tflops: Option<f64>,
+    /// As marketed; size with [`Silicon::memory_bytes`].
+    pub memory_gb: f64,
+    /// As the driver reports it.
+    pub memory_mib: Option<f64>,
+    pub bandwidth_gb_s: f64,
+    #[serde(default)]
+    pub link: Link,
+    /// To the other chips of a node: one direction, all links together.
+    #[serde(default)]
+    pub link_gb_s: f64,
+    /// How many chips that link joins.
+    #[serde(default = "one")]
+    pub chips_per_node: u32,
+    pub tdp_w: Option<f64>,
+    #[serde(default)]
+    pub sources: String,
+    /// US$ per chip-hour.
+    pub price_hr: Option<f64>,
+    pub price_provider: Option<String>,
+    pub price_date: Option<String>,
+    pub price_source: Option<String>,
+    /// Its names in price lists, where they are not the key.
+    #[serde(default)]
+    pub aliases: Vec<String>,
+}
+
+fn one() -> u32 {
+    1
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SiliconClass {
+    #[default]
+    Gpu,
+    Tpu,
+    Neuron,
+    Cpu,
+}
+
+/// How the chips of a node are joined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Link {
+    /// Any group gets the whole bandwidth.
+    Switch,
+    /// One link to each other chip.
+    Mesh,
+    /// Pairs are joined directly; a larger group goes over PCIe.
+    Bridge,
+    Pcie,
+    Torus,
+    #[default]
+    None,
+}
+
+/// One direction of a PCIe 5 x16 slot, which carries what a bridge cannot.
+const PCIE5_GB_S: f64 = 64.0;
+
+static CATALOG: LazyLock<Vec<Silicon>> = LazyLock::new(|| {
+    #[derive(Deserialize)]
+    struct File {
+        silicon: Vec<Silicon>,
+    }
+    toml::from_str::<File>(include_str!("../data/silicon.toml")).expect("silicon.toml is valid").silicon
+});
+
+impl Silicon {
+    pub fn catalog() -> &'static [Self] {
+        &CATALOG
+    }
+
+    /// A catalog entry by its key.
+    pub fn find(key: &str) -> Result<&'static Self> {
+        CATALOG.iter().find(|silicon| silicon.key == key).ok_or_else(|| invalid!("unknown silicon `{key}`"))
+    }
+
+    /// A catalog entry by its key, or the user's own from a `.toml` file.
+    pub fn load(key_or_path: &str) -> Result<Self> {
+        Self::find(key_or_path).cloned()
+    }
+
+    /// Memory by the driver's figure, or else by the marketed one read as decimal gigabytes.
+    pub fn memory_bytes(&self) -> f64 {
+        self.memory_mib.map_or(self.memory_gb * 1e9, |mib| mib * f64::from(1 << 20))
+    }
+
+    pub fn bandwidth_bytes_s(&self) -> f64 {
+        self.bandwidth_gb_s * 1e9
+    }
+
+    /// The chip's own rate for this arithmetic, if it has one.
+    pub fn native_tflops(&self, arithmetic: Dtype) -> Option<f64> {
+        match arithmetic {
+            Dtype::Bf16 => Some(self.bf16_tflops),
+            Dtype::Fp16 => self.fp16_tflops.or(Some(self.bf16_tflops)),
+            Dtype::Fp8 => self.fp8_tflops,
+            Dtype::Int8 => self.int8_tflops,
+            Dtype::Nvfp4 | Dtype::Mxfp4 => self.fp4_tflops,
+            Dtype::Fp32 | Dtype::Int4 => None,
+        }
+    }
+
+    /// Peak FLOP/s for this arithmetic. Weights in a format that the chip lacks are widened to 16 bits.
+    pub fn peak_flops(&self, arithmetic: Dtype) -> f64 {
+        self.native_tflops(arithmetic).unwrap_or(self.bf16_tflops) * 1e12
+    }
+
+    /// What joins a group of `chips` in one node, and the bytes per second that each can send over it.
+    pub fn link_for(&self, chips: u32) -> (Link, f64) {
+        let (link, gb_s) = match self.link {
+            Link::Mesh if chips < self.chips_per_node => {
+                let share = f64::from(chips.max(2) - 1) / f64::from(self.chips_per_node - 1);
+                (Link::Mesh, self.link_gb_s * share)
+            }
+            Link::Bridge if chips > 2 => (Link::Pcie, PCIE5_GB_S),
+            link => (link, self.link_gb_s),
+        };
+        (link, gb_s * 1e9)
+    }
+}
