@@ -15,7 +15,15 @@ pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     if text.trim().is_empty() {
         return Err(Error::new("the file is empty"));
     }
-    serde_json::from_str(text).map_err(|error| explain(&error).at_line(error.line().max(1) as u64))
+    serde_json::from_str(text).map_err(json_error)
+}
+
+/// What serde_json found wrong, for a caller that drives a deserializer itself.
+pub fn json_error(error: serde_json::Error) -> Error {
+    match error.line() {
+        0 => explain(&error),
+        line => explain(&error).at_line(line as u64),
+    }
 }
 
 fn explain(error: &serde_json::Error) -> Error {

@@ -14,7 +14,7 @@ pub use date::{Moment, parse_timestamp_ns};
 pub use duration::parse_duration_s;
 pub use error::{Error, Result, excerpt};
 pub use input::{Input, MAX_DOCUMENT_BYTES, read_json, read_text};
-pub use json::{JsonLines, parse_json};
+pub use json::{JsonLines, json_error, parse_json};
 pub use number::{parse_number, parse_whole, thousands};
 pub use suggest::{closest, did_you_mean, same_name};
 pub use table::{Column, Row, Table};

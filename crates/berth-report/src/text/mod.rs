@@ -3,8 +3,10 @@
 mod numbers;
 mod style;
 mod table;
+mod traffic;
 
 pub use berth_files::thousands;
 pub use numbers::{bytes, count, duration_ms, duration_s, money, percent, significant};
 pub use style::{Style, harmless};
 pub use table::{Cell, Table, labelled};
+pub use traffic::{traffic, traffic_line};

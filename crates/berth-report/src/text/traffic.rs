@@ -1,0 +1,50 @@
+//! Traffic in words.
+
+use berth_traffic::{Origin, Summary};
+
+use super::{Table, count, duration_s, harmless, labelled, percent, significant, thousands};
+
+/// `19,366 requests, 5.5/s (peak minute 8.4/s), longest 14,089 tokens`.
+pub fn traffic_line(summary: &Summary) -> String {
+    let rate = summary.rate_per_s.map(|rate| format!(", {}/s", significant(rate, 2)));
+    let peak = summary.peak_rate_per_s.map(|rate| format!(" (peak minute {}/s)", significant(rate, 2)));
+    format!(
+        "{}{}{}, longest {}",
+        count(summary.requests, "request"),
+        rate.unwrap_or_default(),
+        peak.unwrap_or_default(),
+        count(summary.longest_tokens, "token")
+    )
+}
+
+/// The whole description.
+pub fn traffic(origin: &Origin, summary: &Summary) -> String {
+    let source = match &origin.file {
+        Some(file) => format!("{} ({})", harmless(file), origin.format),
+        None => origin.format.clone(),
+    };
+    let arrivals = summary.gap_cv.map_or_else(
+        || "all at once".to_owned(),
+        |cv| {
+            format!(
+                "over {}, with a gap CV of {} (Poisson is 1)",
+                duration_s(summary.duration_s),
+                significant(cv, 2)
+            )
+        },
+    );
+    let mut text = labelled("Source", source) + &labelled("Traffic", traffic_line(summary));
+    text += &labelled("Arrivals", arrivals);
+    if let (Some(ratio), Some(block)) = (summary.prefix_hit_ratio, summary.block_tokens) {
+        let reuse =
+            format!("{} of prompt tokens repeat an earlier prefix, in blocks of {block}", percent(ratio));
+        text += &labelled("Prefixes", reuse);
+    }
+    let mut table = Table::new(["tokens", ">mean", ">p50", ">p90", ">p99", ">max", ">total"]);
+    for (name, lengths) in [("prompt", &summary.prompt_tokens), ("output", &summary.output_tokens)] {
+        let ranks = [lengths.p50, lengths.p90, lengths.p99, lengths.max].map(u64::from);
+        let counts = ranks.into_iter().chain([lengths.total]).map(thousands);
+        table.row([name.to_owned(), significant(lengths.mean, 3)].into_iter().chain(counts));
+    }
+    format!("{text}\n{table}")
+}

@@ -1,0 +1,95 @@
+//! What a trace asks of a fleet, in a few figures.
+
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Request, Trace};
+
+const MINUTE_S: f64 = 60.0;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub requests: u64,
+    pub duration_s: f64,
+    /// Requests over the duration; none if they all arrive at once.
+    pub rate_per_s: Option<f64>,
+    /// The rate in the busiest 60 seconds; none if the trace is shorter.
+    pub peak_rate_per_s: Option<f64>,
+    /// The gaps' standard deviation over their mean: 1 for Poisson arrivals, more for bursts.
+    pub gap_cv: Option<f64>,
+    pub prompt_tokens: Lengths,
+    pub output_tokens: Lengths,
+    /// The largest sum of a prompt and its output.
+    pub longest_tokens: u64,
+    pub block_tokens: Option<u32>,
+    /// The share of prompt tokens that a cache without a limit would hold.
+    pub prefix_hit_ratio: Option<f64>,
+}
+
+/// Percentiles are nearest-rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lengths {
+    pub total: u64,
+    pub mean: f64,
+    pub p50: u32,
+    pub p90: u32,
+    pub p99: u32,
+    pub max: u32,
+}
+
+impl Lengths {
+    fn of(mut tokens: Vec<u32>) -> Self {
+        let (total, count) = (tokens.iter().copied().map(u64::from).sum(), tokens.len());
+        let mut rank = |percent: usize| match (count * percent).div_ceil(100).checked_sub(1) {
+            Some(index) => *tokens.select_nth_unstable(index).1,
+            None => 0,
+        };
+        let mean = total as f64 / count.max(1) as f64;
+        Self { total, mean, p50: rank(50), p90: rank(90), p99: rank(99), max: rank(100) }
+    }
+}
+
+impl Trace {
+    pub fn summary(&self) -> Summary {
+        let (requests, duration_s) = (&self.requests, self.duration_s());
+        let prompt_tokens = Lengths::of(requests.iter().map(|request| request.prompt_tokens).collect());
+        Summary {
+            requests: requests.len() as u64,
+            duration_s,
+            rate_per_s: self.rate_per_s(),
+            peak_rate_per_s: (duration_s >= MINUTE_S)
+                .then(|| self.busiest(MINUTE_S, |_| 1.0).len() as f64 / MINUTE_S),
+            gap_cv: (duration_s > 0.0).then(|| self.gap_cv()),
+            output_tokens: Lengths::of(requests.iter().map(|request| request.output_tokens).collect()),
+            longest_tokens: requests.iter().map(Request::total_tokens).max().unwrap_or_default(),
+            block_tokens: self.hashes.as_ref().map(|hashes| hashes.block_tokens()),
+            prefix_hit_ratio: self.reusable_tokens().map(|hits| hits as f64 / prompt_tokens.total as f64),
+            prompt_tokens,
+        }
+    }
+
+    /// Requests over the duration; none if they all arrive at once.
+    pub fn rate_per_s(&self) -> Option<f64> {
+        (self.duration_s() > 0.0).then(|| self.requests.len() as f64 / self.duration_s())
+    }
+
+    fn gap_cv(&self) -> f64 {
+        let gaps = self.requests.windows(2).map(|pair| pair[1].arrival_s - pair[0].arrival_s);
+        let count = gaps.len() as f64;
+        let mean_s = self.duration_s() / count;
+        (gaps.map(|gap_s| (gap_s - mean_s).powi(2)).sum::<f64>() / count).sqrt() / mean_s
+    }
+
+    /// Σ min(leading ids seen before × block, prompt).
+    fn reusable_tokens(&self) -> Option<u64> {
+        let hashes = self.hashes.as_ref()?;
+        let mut seen = FxHashSet::<u64>::default();
+        let hits = self.requests.iter().enumerate().map(|(index, request)| {
+            let ids = hashes.of(index);
+            let leading = ids.iter().take_while(|id| seen.contains(id)).count();
+            seen.extend(&ids[leading..]);
+            (leading as u64 * u64::from(hashes.block_tokens())).min(request.prompt_tokens.into())
+        });
+        Some(hits.sum())
+    }
+}

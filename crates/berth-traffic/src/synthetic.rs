@@ -1,0 +1,53 @@
+//! Seeded arrivals and lengths. Each has a random stream of its own, so changing one leaves the others.
+
+use berth_files::{Error, Result};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use rand_distr::{Distribution, Gamma, LogNormal};
+
+use crate::Request;
+use crate::trace::MAX_TOKENS;
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Gaps,
+    Prompts,
+    Outputs,
+}
+
+fn random(seed: u64, stream: Stream) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(stream as u64);
+    random
+}
+
+/// Ten minutes of traffic, with enough requests for a p99 and no more than a steady state needs.
+pub(crate) fn default_requests(rate_per_s: f64) -> u64 {
+    (rate_per_s * 600.0).clamp(2_000.0, 50_000.0).max(rate_per_s * 120.0).round() as u64
+}
+
+/// Lognormal lengths with these means, whose standard deviation is `spread` times the mean.
+pub(crate) fn lengths(count: u64, prompt: u32, output: u32, spread: f64, seed: u64) -> Result<Vec<Request>> {
+    let factor = LogNormal::from_mean_cv(1.0, spread).map_err(Error::new)?;
+    let draws = |mean: u32, stream| {
+        let factors = factor.sample_iter(random(seed, stream));
+        factors.map(move |factor| (f64::from(mean) * factor).round().clamp(1.0, MAX_TOKENS as f64) as u32)
+    };
+    let pairs = draws(prompt, Stream::Prompts).zip(draws(output, Stream::Outputs));
+    Ok(pairs.take(count as usize).map(|(prompt, output)| Request::from((0.0, prompt, output))).collect())
+}
+
+/// Gives arrival times with gamma gaps of this shape, stretched so that the rate is exactly the one asked for.
+pub(crate) fn time(requests: &mut [Request], rate_per_s: f64, shape: f64, seed: u64) -> Result<()> {
+    let gaps = Gamma::new(shape, shape.recip()).map_err(Error::new)?.sample_iter(random(seed, Stream::Gaps));
+    let mut clock = 0.0;
+    for (request, gap) in requests.iter_mut().skip(1).zip(gaps) {
+        clock += gap;
+        request.arrival_s = clock;
+    }
+    if clock > 0.0 {
+        let duration_s = requests.len() as f64 / rate_per_s;
+        requests.iter_mut().for_each(|request| request.arrival_s = request.arrival_s / clock * duration_s);
+    }
+    Ok(())
+}
