@@ -88,6 +88,12 @@ impl<'a> Input<'a> {
         self.head.trim_ascii_start()
     }
 
+    /// Whether the first line that is no comment opens a JSON object.
+    pub fn starts_with_object(&self) -> bool {
+        let first = self.head.split(|&byte| byte == b'\n').find(|line| !crate::json::is_remark(line));
+        first.is_some_and(|line| line.trim_ascii_start().starts_with(b"{"))
+    }
+
     /// An error about this input.
     pub fn error(&self, cause: impl ToString) -> Error {
         Error::new(cause).in_file(&self.name)

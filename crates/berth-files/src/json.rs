@@ -45,7 +45,12 @@ fn explain(error: &serde_json::Error) -> Error {
     }
 }
 
-/// A stream of JSON values, one a line. Blank lines are skipped.
+/// A blank line, a comment, or the fence around text pasted from Markdown.
+pub(crate) fn is_remark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
+}
+
+/// A stream of JSON values, one a line. Blank lines and comments are skipped.
 pub struct JsonLines<'a> {
     name: String,
     reader: Box<dyn BufRead + 'a>,
@@ -87,7 +92,7 @@ impl<'a> JsonLines<'a> {
             if allowed == 0 {
                 return Err(self.locate(unreadable(&too_large("the line", MAX_LINE_BYTES))));
             }
-            if count == 0 || !self.text.trim_ascii().is_empty() {
+            if count == 0 || !is_remark(&self.text) {
                 return Ok(count > 0);
             }
         }

@@ -44,7 +44,7 @@ impl Trace {
         ];
         windows.sort_by_key(|window| window.start);
         windows.dedup_by(|later, earlier| {
-            let overlap = later.start <= earlier.end;
+            let overlap = later.start < earlier.end;
             earlier.end = if overlap { earlier.end.max(later.end) } else { earlier.end };
             overlap
         });

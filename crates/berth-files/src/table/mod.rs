@@ -155,7 +155,7 @@ impl<'a> Table<'a> {
         let mut cells = self.record.iter().map(<[u8]>::trim_ascii);
         match cells.next() {
             Some([b'0'..=b'9', ..]) => false,
-            Some([] | [b'#', ..] | [0x1a]) | None if cells.all(<[u8]>::is_empty) => true,
+            Some([] | [b'#', ..] | b"```" | [0x1a]) | None if cells.all(<[u8]>::is_empty) => true,
             _ => self.record.iter().map(<[u8]>::trim_ascii).eq(self.header.iter().map(<[u8]>::trim_ascii)),
         }
     }

@@ -72,12 +72,10 @@ impl Fields {
     /// A flag comes first, then a published format, then the common names.
     pub(super) fn find(names: &[String], traffic: &Traffic) -> Result<Self> {
         let Formats { format, plain } = &*FORMATS;
-        let format = format.iter().find(|format| {
-            [&format.prompt, &format.output]
-                .into_iter()
-                .chain(&format.marks)
-                .all(|name| place(names, name).is_some())
-        });
+        let has = |name: &String| place(names, name).is_some();
+        let format = format
+            .iter()
+            .find(|format| (has(&format.prompt) || has(&format.output)) && format.marks.iter().all(has));
         let field = |flag: &str, named: &Option<String>, published: Option<&String>, aliases: &[String]| {
             let Some(named) = named else {
                 return Ok(published.into_iter().chain(aliases).find_map(|name| place(names, name)));

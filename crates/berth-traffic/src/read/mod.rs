@@ -19,7 +19,7 @@ pub(crate) fn read(input: Input<'_>, traffic: &Traffic) -> Result<(Loaded, bool)
     let name = input.name().to_owned();
     let mut marks = input.head().iter().filter(|byte| !byte.is_ascii_whitespace());
     let collected = match (marks.next(), marks.next()) {
-        (Some(b'{'), _) => json::read_lines(input, traffic),
+        _ if input.starts_with_object() => json::read_lines(input, traffic),
         (Some(b'['), Some(b'{' | b']')) => json::read_array(input, traffic),
         _ => table::read(input, traffic),
     };

@@ -38,7 +38,7 @@ pub(super) fn read(input: Input<'_>, traffic: &Traffic) -> Result<Collector> {
 }
 
 fn arrival_s(row: Row<'_>, column: Column, clock: &mut Clock) -> Result<f64> {
-    let looks_like_date = || row.moment(column).is_ok() || row.text(column).contains([':', '/']);
+    let looks_like_date = || row.moment(column).is_ok() || row.text(column).contains(':');
     let time = match clock.reads_dates().unwrap_or_else(looks_like_date) {
         true => Time::Date(row.moment(column)?),
         false => Time::Number(row.number(column)?),
