@@ -1,1 +1,21 @@
 //! Memory, KV capacity and the one step-cost function.
+//!
+//! A model, an accelerator, a [`Layout`] and a [`Profile`] make a [`Replica`]: its resolved
+//! [`Settings`], its [`Memory`], its [`StepCost`] and the [`Evidence`] behind its predictions.
+
+mod constants;
+mod evidence;
+mod layout;
+mod memory;
+mod profile;
+mod replica;
+mod shard;
+mod step;
+
+pub use constants::{Constant, Constants, Parameter};
+pub use evidence::{Band, Bands, Evidence, Support};
+pub use layout::{Layout, MAX_CHIPS, Settings, Unrunnable};
+pub use memory::{KvPool, Memory};
+pub use profile::{Calibration, Profile, Setup};
+pub use replica::{LoneRequest, Replica};
+pub use step::{Batch, StepCost, StepProgram, Terms, Work};
