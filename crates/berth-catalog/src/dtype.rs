@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::error::invalid;
+use berth_files::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", try_from = "String")]
@@ -84,7 +85,7 @@ impl FromStr for Dtype {
         let found = SPELLINGS.iter().find(|(_, spellings)| spellings.contains(&wanted.as_str()));
         found.map(|(dtype, _)| *dtype).ok_or_else(|| {
             let names = SPELLINGS.map(|(dtype, _)| dtype.name());
-            invalid!("unknown dtype `{text}`; use one of {}", names.join(", "))
+            invalid!("unknown dtype {}; use one of {}", excerpt(text), names.join(", "))
         })
     }
 }

@@ -69,6 +69,8 @@ pub struct EngineDefaults {
 #[derive(Deserialize)]
 struct Facts {
     assumed_version: (u32, u32),
+    #[serde(default)]
+    years: BTreeMap<String, (u32, u32)>,
     rules: Vec<Rule>,
 }
 
@@ -106,7 +108,8 @@ impl Engine {
     pub fn named(name: &str, version: &str) -> Option<Self> {
         let name: String = name.to_ascii_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
         let (kind, _) = SPELLINGS.iter().find(|(_, spellings)| spellings.contains(&name.as_str()))?;
-        Some(Self { kind: *kind, version: major_minor(version) })
+        let of_year = || FACTS[kind].years.get(version.trim()).copied();
+        Some(Self { kind: *kind, version: major_minor(version).or_else(of_year) })
     }
 
     pub fn defaults(&self, silicon: &Silicon) -> EngineDefaults {

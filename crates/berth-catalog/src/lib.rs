@@ -2,10 +2,12 @@
 //!
 //! The built-in facts are the files in `data/`, each parsed on first use.
 
+mod config;
 mod dtype;
 mod engine;
 mod error;
 mod model;
+mod own;
 mod prices;
 mod silicon;
 
@@ -13,7 +15,8 @@ pub use dtype::Dtype;
 pub use engine::{Engine, EngineDefaults, EngineKind, Schedule};
 pub use error::{Error, Result};
 pub use model::{
-    Attention, Coverage, Experts, Latent, Model, Params, Quantization, Recurrent, Sparse, WeightPart, Weights,
+    Attention, AttentionKind, Coverage, Experts, Latent, Model, Params, Quantization, Recurrent, Sparse,
+    Summary, WeightPart, Weights,
 };
-pub use prices::{Instance, Prices, Rental, Rented};
+pub use prices::{Instance, Prices, Rental, Rented, check_price_hr};
 pub use silicon::{Link, Silicon, SiliconClass};

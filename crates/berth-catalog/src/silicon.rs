@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use berth_files::{did_you_mean, excerpt, read_text, same_name};
 use serde::{Deserialize, Serialize};
 
-use crate::error::invalid;
-use crate::{Dtype, Result};
+use crate::error::{in_range, invalid};
+use crate::{Dtype, Result, check_price_hr, own};
 
 /// One chip, as its datasheet has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +89,11 @@ pub enum Link {
 /// One direction of a PCIe 5 x16 slot, which carries what a bridge cannot.
 const PCIE5_GB_S: f64 = 64.0;
 
+/// Bounds on TFLOPS, gigabytes and watts, from a small CPU to far beyond a rack.
+const MIN_FIGURE: f64 = 1e-3;
+const MAX_FIGURE: f64 = 1e6;
+const MAX_CHIPS_PER_NODE: f64 = 1024.0;
+
 static CATALOG: LazyLock<Vec<Silicon>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct File {
@@ -101,14 +107,81 @@ impl Silicon {
         &CATALOG
     }
 
-    /// A catalog entry by its key.
+    /// A catalog entry by its key or by its name in a price list, in any case and punctuation.
     pub fn find(key: &str) -> Result<&'static Self> {
-        CATALOG.iter().find(|silicon| silicon.key == key).ok_or_else(|| invalid!("unknown silicon `{key}`"))
+        CATALOG.iter().find(|silicon| silicon.is_called(key)).ok_or_else(|| {
+            let hint = did_you_mean(key, CATALOG.iter().map(|silicon| &silicon.key));
+            invalid!("unknown silicon {} (`berth list` has the keys){hint}", excerpt(key))
+        })
+    }
+
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        std::iter::once(&self.key).chain(&self.aliases).any(|own| same_name(own, name))
     }
 
     /// A catalog entry by its key, or the user's own from a `.toml` file.
     pub fn load(key_or_path: &str) -> Result<Self> {
-        Self::find(key_or_path).cloned()
+        if own::is_own_file(key_or_path) {
+            Self::from_toml(key_or_path, &read_text(key_or_path)?)
+        } else {
+            Self::find(key_or_path).cloned()
+        }
+    }
+
+    /// The text of a user's own accelerator file; `file` names it in messages.
+    pub fn from_toml(file: &str, text: &str) -> Result<Self> {
+        let mut given = own::fields(file, text)?;
+        let mut fields = match given.remove("like") {
+            Some(like) => {
+                Self::find(like.as_str().unwrap_or_default()).map_err(|e| e.within(file))?.as_base()
+            }
+            None => toml::Table::new(),
+        };
+        if given.contains_key("memory_gb") {
+            fields.remove("memory_mib");
+        }
+        fields.insert("key".into(), own::stem(file).into());
+        fields.extend(given);
+        let silicon: Self = own::read(file, text, fields)?;
+        silicon.check().map_err(|error| error.within(file))?;
+        Ok(silicon)
+    }
+
+    /// The fields that a chip described as like this one inherits: neither its names nor its price.
+    fn as_base(&self) -> toml::Table {
+        let mut fields = toml::Table::try_from(self).expect("a chip is a table");
+        fields.retain(|field, _| {
+            !matches!(field, "name" | "aliases" | "sources") && !field.starts_with("price")
+        });
+        fields
+    }
+
+    /// Refuses figures that no chip has, which are mostly in the wrong unit.
+    pub fn check(&self) -> Result<()> {
+        if self.key.trim().is_empty() || self.key.contains(char::is_control) {
+            return Err(invalid!("`key` must be one line of text, not {}", excerpt(&self.key)));
+        }
+        let joined = self.chips_per_node > 1 || self.link != Link::None;
+        let figures = [
+            ("bf16_tflops", Some(self.bf16_tflops), MIN_FIGURE, MAX_FIGURE),
+            ("fp16_tflops", self.fp16_tflops, MIN_FIGURE, MAX_FIGURE),
+            ("fp8_tflops", self.fp8_tflops, MIN_FIGURE, MAX_FIGURE),
+            ("int8_tflops", self.int8_tflops, MIN_FIGURE, MAX_FIGURE),
+            ("fp4_tflops", self.fp4_tflops, MIN_FIGURE, MAX_FIGURE),
+            ("memory_gb", Some(self.memory_gb), MIN_FIGURE, MAX_FIGURE),
+            ("memory_mib", self.memory_mib, self.memory_gb * 512.0, self.memory_gb * 1100.0),
+            ("bandwidth_gb_s", Some(self.bandwidth_gb_s), 0.1, MAX_FIGURE * 100.0),
+            ("link_gb_s", Some(self.link_gb_s), if joined { MIN_FIGURE } else { 0.0 }, MAX_FIGURE),
+            ("chips_per_node", Some(self.chips_per_node.into()), 1.0, MAX_CHIPS_PER_NODE),
+            ("tdp_w", self.tdp_w, MIN_FIGURE, MAX_FIGURE),
+        ];
+        for (field, value, least, most) in figures {
+            value.map(|value| in_range(field, value, least, most)).transpose()?;
+        }
+        if self.chips_per_node > 1 && self.link == Link::None {
+            return Err(invalid!("`chips_per_node` is above 1, so `link` must say how the chips are joined"));
+        }
+        self.price_hr.map(check_price_hr).transpose().map(|_| ())
     }
 
     /// Memory by the driver's figure, or else by the marketed one read as decimal gigabytes.
@@ -140,7 +213,7 @@ impl Silicon {
     /// What joins a group of `chips` in one node, and the bytes per second that each can send over it.
     pub fn link_for(&self, chips: u32) -> (Link, f64) {
         let (link, gb_s) = match self.link {
-            Link::Mesh if chips < self.chips_per_node => {
+            Link::Mesh if chips.max(2) < self.chips_per_node => {
                 let share = f64::from(chips.max(2) - 1) / f64::from(self.chips_per_node - 1);
                 (Link::Mesh, self.link_gb_s * share)
             }

@@ -1,13 +1,19 @@
 //! Model architectures, reduced to the counts that decide memory and time.
 
+mod hub;
+mod load;
+mod summary;
 mod weights;
 
 use serde::{Deserialize, Serialize};
 
+pub use summary::{AttentionKind, Summary};
 pub use weights::{Coverage, Quantization, WeightPart, Weights};
 
-use crate::error::invalid;
-use crate::{Dtype, Result};
+use crate::Dtype;
+
+/// Dozens of times the largest model in use.
+pub(crate) const MAX_PARAMS: f64 = 1e14;
 
 /// A model's text decoder, and how its checkpoint stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -129,12 +135,6 @@ impl Attention {
 }
 
 impl Model {
-    /// A catalog key, a `config.json`, a folder that holds one, the user's own `.toml`, or a Hugging
-    /// Face id.
-    pub fn load(name: &str) -> Result<Self> {
-        Err(invalid!("unknown model `{name}`"))
-    }
-
     pub fn total_params(&self) -> u64 {
         let p = &self.params;
         p.attention

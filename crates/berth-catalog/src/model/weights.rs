@@ -18,6 +18,14 @@ pub struct Quantization {
     pub covers: Coverage,
 }
 
+impl Quantization {
+    /// Every block in this format, and arithmetic too unless it is 4-bit integers.
+    pub(crate) fn plain(dtype: Dtype) -> Self {
+        let arithmetic = (dtype != Dtype::Int4).then_some(dtype);
+        Self { dtype, bytes_per_weight: dtype.bytes(), arithmetic, block: None, covers: Coverage::ALL }
+    }
+}
+
 /// The share of each kind of weight that is quantised, from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Coverage {
@@ -108,13 +116,8 @@ impl Model {
             && self.experts.is_some()
             && (dtype == Dtype::Mxfp4 || self.attention.latent.is_some());
         let attention = if wide_attention { 0.0 } else { 1.0 };
-        let quantization = Quantization {
-            dtype,
-            bytes_per_weight: dtype.bytes(),
-            arithmetic: (dtype != Dtype::Int4).then_some(dtype),
-            block: None,
-            covers: Coverage { attention, recurrent: attention, ..Coverage::ALL },
-        };
+        let covers = Coverage { attention, recurrent: attention, ..Coverage::ALL };
+        let quantization = Quantization { covers, ..Quantization::plain(dtype) };
         Self { quantization: Some(quantization), ..self.clone() }
     }
 }

@@ -6,7 +6,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Silicon;
+use crate::error::in_range;
+use crate::{Result, Silicon};
+
+/// US$ an hour for a chip or an instance: from a hundredth of a cent to far beyond a rack.
+const MIN_PRICE_HR: f64 = 1e-4;
+const MAX_PRICE_HR: f64 = 1e5;
+
+/// Refuses a price that is not above zero, or is absurd.
+pub fn check_price_hr(price_hr: f64) -> Result<f64> {
+    in_range("price_hr", price_hr, MIN_PRICE_HR, MAX_PRICE_HR)
+}
 
 /// A price book. The default one has the catalog's prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
