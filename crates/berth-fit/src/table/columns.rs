@@ -1,0 +1,211 @@
+//! The columns of a table of cases.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use berth_catalog::{Dtype, Engine, Model, Silicon};
+use berth_files::{Column, Error, Result, Row, Table, did_you_mean, excerpt, same_name};
+use berth_physics::Layout;
+
+use crate::{Case, Figures, Load, Stat};
+
+const REQUIRED: [&str; 4] = ["model", "silicon", "prompt_tokens", "output_tokens"];
+const OPTIONAL: [&str; 25] = [
+    "source",
+    "engine",
+    "engine_version",
+    "tp",
+    "pp",
+    "ep",
+    "dp_attention",
+    "weight_dtype",
+    "kv_dtype",
+    "gpu_memory_utilization",
+    "max_num_seqs",
+    "max_num_batched_tokens",
+    "max_model_len",
+    "block_size",
+    "kv_cache_tokens",
+    "node_link_gb_s",
+    "length_spread",
+    "load",
+    "concurrency",
+    "rate_rps",
+    "num_requests",
+    "stat",
+    "ttft_ms",
+    "tpot_ms",
+    "output_tok_s",
+];
+const STATS: [(&str, Stat); 7] = [
+    ("mean", Stat::Mean),
+    ("average", Stat::Mean),
+    ("avg", Stat::Mean),
+    ("median", Stat::Median),
+    ("p50", Stat::Median),
+    ("tail", Stat::Tail),
+    ("max", Stat::Tail),
+];
+const SWITCH: [(&str, bool); 6] =
+    [("true", true), ("yes", true), ("1", true), ("false", false), ("no", false), ("0", false)];
+
+/// Each name is loaded once, and so is the reason that it cannot be.
+type Loaded<T> = HashMap<String, std::result::Result<Arc<T>, String>>;
+
+pub(super) struct Reader<'a> {
+    columns: HashMap<&'static str, Column>,
+    folder: Option<&'a Path>,
+    models: Loaded<Model>,
+    silicon: Loaded<Silicon>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(table: &Table<'_>, folder: Option<&'a Path>) -> Result<Self> {
+        let present = OPTIONAL.into_iter().filter(|name| table.column(&[name]).is_some());
+        let columns = REQUIRED.into_iter().chain(present).map(|name| Ok((name, table.require(&[name])?)));
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(Self { columns, folder, models: HashMap::new(), silicon: HashMap::new() })
+    }
+
+    pub(super) fn case(&mut self, row: Row<'_>) -> Result<Case> {
+        let cells = Cells { row, columns: &self.columns };
+        let folder = self.folder;
+        let case = Case {
+            model: cells.loaded("model", &mut self.models, |name| load_model(name, folder))?,
+            silicon: cells.loaded("silicon", &mut self.silicon, Silicon::load)?,
+            layout: cells.layout()?,
+            prompt_tokens: row.number(self.columns["prompt_tokens"])?,
+            output_tokens: row.number(self.columns["output_tokens"])?,
+            length_spread: cells.number("length_spread")?,
+            load: cells.load()?,
+            num_requests: cells.count("num_requests")?,
+            stat: cells.choice("stat", &STATS)?.unwrap_or_default(),
+            measured: Figures {
+                ttft_ms: cells.number("ttft_ms")?,
+                tpot_ms: cells.number("tpot_ms")?,
+                output_tok_s: cells.number("output_tok_s")?,
+            },
+            source: cells.text("source").unwrap_or_default(),
+        };
+        case.check().map_err(|error| row.locate(error))?;
+        Ok(case)
+    }
+
+    pub(super) fn note(&self, row: Row<'_>) -> Option<String> {
+        let cells = Cells { row, columns: &self.columns };
+        let unknown = cells.text("engine").filter(|_| cells.engine().is_none())?;
+        Some(format!("unknown engine {}: taken as {}", excerpt(&unknown), Engine::default()))
+    }
+}
+
+fn load_model(name: &str, folder: Option<&Path>) -> berth_catalog::Result<Model> {
+    let file = folder.map(|folder| folder.join(format!("{}.json", name.replace('/', "--"))));
+    match file.filter(|file| file.is_file()) {
+        Some(file) => Ok(Model { name: name.to_owned(), ..Model::load(&file.to_string_lossy())? }),
+        None => Model::load(name),
+    }
+}
+
+struct Cells<'r, 'c> {
+    row: Row<'r>,
+    columns: &'c HashMap<&'static str, Column>,
+}
+
+impl Cells<'_, '_> {
+    fn filled(&self, name: &str) -> Option<Column> {
+        self.row.filled(self.columns.get(name).copied())
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        self.filled(name).map(|column| self.row.text(column).into_owned())
+    }
+
+    fn number(&self, name: &str) -> Result<Option<f64>> {
+        self.row.optional_number(self.filled(name))
+    }
+
+    /// A count too large for its type is left for the range checks to refuse.
+    fn count(&self, name: &str) -> Result<Option<u32>> {
+        let count = self.row.optional_whole(self.filled(name))?;
+        Ok(count.map(|count| u32::try_from(count).unwrap_or(u32::MAX)))
+    }
+
+    fn parsed<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.filled(name).map(|column| self.row.parse(column, parse)).transpose()
+    }
+
+    fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        self.parsed(name, |text| {
+            let found = choices.iter().find(|(choice, _)| same_name(choice, text));
+            found.map(|&(_, value)| value).ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|&(choice, _)| choice).collect();
+                let hint = did_you_mean(text, &names);
+                Error::new(format!("{} is not one of {}{hint}", excerpt(text), names.join(", ")))
+            })
+        })
+    }
+
+    /// `auto` leaves the type to the checkpoint, as in an engine's flags.
+    fn dtype(&self, name: &str) -> Result<Option<Dtype>> {
+        let parse =
+            |text: &str| (!same_name(text, "auto")).then(|| text.parse().map_err(Error::new)).transpose();
+        Ok(self.parsed(name, parse)?.flatten())
+    }
+
+    fn loaded<T>(
+        &self,
+        name: &str,
+        known: &mut Loaded<T>,
+        load: impl FnOnce(&str) -> berth_catalog::Result<T>,
+    ) -> Result<Arc<T>> {
+        let key = self.text(name).ok_or_else(|| self.row.error(format!("the row names no {name}")))?;
+        let loaded =
+            known.entry(key).or_insert_with_key(|key| load(key).map(Arc::new).map_err(|e| e.to_string()));
+        loaded.clone().map_err(|cause| self.row.error(cause))
+    }
+
+    fn engine(&self) -> Option<Engine> {
+        let name = self.text("engine").unwrap_or_else(|| Engine::default().to_string());
+        let version = self.text("engine_version").unwrap_or_default();
+        let (name, version) = name.split_once('@').unwrap_or((&name, &version));
+        Engine::named(name, version)
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        Ok(Layout {
+            engine: self.engine().unwrap_or_default(),
+            tp: self.count("tp")?.unwrap_or(1),
+            pp: self.count("pp")?.unwrap_or(1),
+            ep: self.count("ep")?.unwrap_or(1),
+            dp_attention: self.choice("dp_attention", &SWITCH)?.unwrap_or(false),
+            weight_dtype: self.dtype("weight_dtype")?,
+            kv_dtype: self.dtype("kv_dtype")?,
+            gpu_memory_utilization: self.number("gpu_memory_utilization")?,
+            max_num_seqs: self.count("max_num_seqs")?,
+            max_num_batched_tokens: self.count("max_num_batched_tokens")?,
+            max_model_len: self.count("max_model_len")?,
+            block_size: self.count("block_size")?,
+            kv_cache_tokens: self.row.optional_whole(self.filled("kv_cache_tokens"))?,
+            node_link_gb_s: self.number("node_link_gb_s")?,
+        })
+    }
+
+    /// Without a `load`, a rate means Poisson arrivals, and anything else a closed loop.
+    fn load(&self) -> Result<Load> {
+        let (clients, rate) = (self.count("concurrency")?, self.number("rate_rps")?);
+        let burst = clients.or(self.count("num_requests")?).map(|concurrency| Load::Burst { concurrency });
+        let closed = Some(Load::Closed { concurrency: clients.unwrap_or(1) });
+        let poisson = rate.map(|rate_rps| Load::Poisson { rate_rps });
+        let loads = [
+            ("burst", burst.ok_or("a burst needs a concurrency")),
+            ("closed", closed.filter(|_| clients.is_some()).ok_or("a closed loop needs a concurrency")),
+            ("poisson", poisson.ok_or("a poisson load needs a rate_rps")),
+        ];
+        let implied = match (clients, rate) {
+            (Some(_), Some(_)) => Err("the row has both a concurrency and a rate_rps, so it needs a load"),
+            _ => poisson.or(closed).ok_or("the row has no load"),
+        };
+        self.choice("load", &loads)?.unwrap_or(implied).map_err(|cause| self.row.error(cause))
+    }
+}
