@@ -15,6 +15,9 @@ use crate::{Request, Traffic};
 /// An array is held in memory whole; a larger trace has to be JSON Lines.
 const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
+/// A longer dotted key is ignored.
+const MAX_KEY_BYTES: usize = 200;
+
 pub(super) fn read_lines(input: Input<'_>, traffic: &Traffic) -> Result<Collector> {
     let mut lines = input.json_lines();
     let first: Map<String, Value> = lines.next_value()?.unwrap_or_default();
@@ -96,7 +99,7 @@ impl Reader {
 }
 
 fn dotted_keys(object: &Map<String, Value>, path: &str, keys: &mut Vec<String>) {
-    for (key, value) in object {
+    for (key, value) in object.iter().filter(|(key, _)| path.len() + key.len() <= MAX_KEY_BYTES) {
         match value {
             Value::Object(inner) => dotted_keys(inner, &format!("{path}{key}."), keys),
             _ => keys.push(format!("{path}{key}")),
