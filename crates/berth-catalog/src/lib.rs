@@ -18,5 +18,5 @@ pub use model::{
     Attention, AttentionKind, Coverage, Experts, Latent, Model, Params, Quantization, Recurrent, Sparse,
     Summary, WeightPart, Weights,
 };
-pub use prices::{Instance, Prices, Rental, Rented, check_price_hr};
+pub use prices::{Instance, PriceOptions, Prices, Rental, Rented, check_price_hr};
 pub use silicon::{Link, Silicon, SiliconClass};

@@ -1,17 +1,22 @@
 //! What chips cost to rent: the catalog's prices, or the user's by the chip or by whole instances.
 
+mod list;
 mod packing;
 
 use std::collections::BTreeMap;
 
+use berth_files::{Input, did_you_mean, excerpt, parse_number};
 use serde::{Deserialize, Serialize};
 
-use crate::error::in_range;
+use crate::error::{in_range, invalid};
 use crate::{Result, Silicon};
 
 /// US$ an hour for a chip or an instance: from a hundredth of a cent to far beyond a rack.
 const MIN_PRICE_HR: f64 = 1e-4;
 const MAX_PRICE_HR: f64 = 1e5;
+
+/// Many times the largest cloud's catalog.
+const MAX_LIST_BYTES: u64 = 256 << 20;
 
 /// Refuses a price that is not above zero, or is absurd.
 pub fn check_price_hr(price_hr: f64) -> Result<f64> {
@@ -23,10 +28,26 @@ pub fn check_price_hr(price_hr: f64) -> Result<f64> {
 pub struct Prices {
     /// US$ per chip-hour by silicon key. These come before `instances`.
     per_chip: BTreeMap<String, f64>,
-    /// The cheapest instance of each size, by silicon key.
+    /// The cheapest instance of each size in each list, by silicon key.
     instances: BTreeMap<String, Vec<Instance>>,
     /// A price list was read, so a catalog chip that is not in this book is not on offer.
     closed: bool,
+}
+
+/// How prices are read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PriceOptions<'a> {
+    /// Take a list's spot price wherever it is the lower one.
+    pub spot: bool,
+    pub region: Option<&'a str>,
+    /// The user's own accelerators, which prices may name beside the catalog's.
+    pub own: &'a [Silicon],
+}
+
+impl<'a> PriceOptions<'a> {
+    fn known(&self) -> impl Iterator<Item = &'a Silicon> + use<'a> {
+        self.own.iter().chain(Silicon::catalog())
+    }
 }
 
 /// A machine that is rented whole.
@@ -59,11 +80,48 @@ pub struct Rented {
 }
 
 impl Prices {
+    /// A book from `KEY=USD` entries and paths of price lists, with notes for the user on how they
+    /// were read. An entry overrides any list.
+    pub fn load(sources: &[impl AsRef<str>], options: &PriceOptions) -> Result<(Self, Vec<String>)> {
+        let is_entry = |source: &&str| source.contains('=') && !std::path::Path::new(source).exists();
+        let (entries, lists): (Vec<_>, Vec<_>) = sources.iter().map(AsRef::as_ref).partition(is_entry);
+        if lists.is_empty() && (options.spot || options.region.is_some()) {
+            return Err(invalid!(
+                "spot and regional prices come from a price list; give one as --prices FILE"
+            ));
+        }
+        let (mut prices, mut notes) = (Self::default(), Vec::new());
+        for path in lists {
+            if Silicon::find(path).is_ok() {
+                return Err(invalid!("{} has no price; write it as {path}=USD", excerpt(path)));
+            }
+            notes.extend(prices.read(Input::open(path, MAX_LIST_BYTES)?, options)?);
+        }
+        for (key, usd) in entries.iter().filter_map(|entry| entry.rsplit_once('=')) {
+            let silicon = options.known().find(|silicon| silicon.is_called(key)).ok_or_else(|| {
+                let hint = did_you_mean(key, options.known().map(|silicon| &silicon.key));
+                invalid!("a price for an unknown silicon {}{hint}", excerpt(key))
+            })?;
+            let price_hr = parse_number(usd).map_err(Into::into).and_then(check_price_hr);
+            prices.per_chip.insert(silicon.key.clone(), price_hr.map_err(|e| e.within(&silicon.key))?);
+        }
+        Ok((prices, notes))
+    }
+
+    /// States the price of one chip for an hour.
+    pub fn set(&mut self, key: &str, price_hr: f64) -> Result<()> {
+        self.per_chip.insert(key.to_owned(), check_price_hr(price_hr)?);
+        Ok(())
+    }
+
     /// The lowest price of a chip-hour, or `None` if the chip is not on offer. No fleet pays less.
     pub fn chip_hr(&self, silicon: &Silicon) -> Option<f64> {
         match self.instances_of(silicon) {
             Some(instances) => instances.iter().map(|i| i.price_hr / f64::from(i.chips)).reduce(f64::min),
-            None => self.per_chip.get(&silicon.key).copied().or(silicon.price_hr.filter(|_| !self.closed)),
+            None => {
+                let withdrawn = self.closed && Silicon::catalog().contains(silicon);
+                self.per_chip.get(&silicon.key).copied().or(silicon.price_hr.filter(|_| !withdrawn))
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! `estimate`, `premium`, `list` and `inspect`.
 
+pub(crate) mod flags;
+
 use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
