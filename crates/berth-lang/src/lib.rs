@@ -1,1 +1,46 @@
-//! The serQ language: from program text to a checked program.
+//! The serQ language: from program text to a checked [`Program`].
+//!
+//! `syntax` reads text into a tree, `lower` resolves and types it into a [`Program`], and each module
+//! of `check` enforces one static rule on the one or the other.
+
+mod check;
+mod error;
+mod limits;
+mod lower;
+mod options;
+pub mod program;
+mod syntax;
+mod tree;
+
+use std::path::Path;
+
+pub use error::{Error, quote};
+use limits::MAX_SOURCE_BYTES;
+pub use options::Options;
+pub use program::Program;
+
+/// Compiles program text. A `trace` file that it names is looked for in the working directory.
+pub fn compile(source: &str, options: &Options) -> Result<Program, Error> {
+    compile_in(source, Path::new(""), options)
+}
+
+/// Compiles program text whose `trace` file, if any, is relative to `folder`.
+pub fn compile_in(source: &str, folder: &Path, options: &Options) -> Result<Program, Error> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err(Error::new(format!("a program's text is at most {} MiB", MAX_SOURCE_BYTES >> 20)));
+    }
+    let mut program = translate(source, options).map_err(|error| error.quoting(source))?;
+    if let Some(trace) = &mut program.workload.trace {
+        trace.path = folder.join(&trace.path);
+    }
+    options.apply(&mut program)?;
+    Ok(program)
+}
+
+fn translate(source: &str, options: &Options) -> Result<Program, Error> {
+    let ast = syntax::parse(source, options)?;
+    check::written(&ast)?;
+    let (program, facts) = lower::lower(&ast)?;
+    check::compiled(&program, &facts)?;
+    Ok(program)
+}

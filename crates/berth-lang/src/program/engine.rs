@@ -23,6 +23,8 @@ pub struct Engine {
     pub emits: f64,
     /// Iterations that may be in flight; 1 by default.
     pub depth: usize,
+    /// Whether an iteration is planned while the one before it runs.
+    pub lookahead: bool,
     /// Never has a `lease`.
     pub taking: Option<Hold>,
     pub connector: Option<Connector>,
@@ -39,8 +41,14 @@ pub struct Register {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
     /// `by` is empty for admission order.
-    Advance { only: Option<Expr>, by: Vec<Expr> },
-    Admit { only: Option<Expr>, test: Option<Expr> },
+    Advance {
+        only: Option<Expr>,
+        by: Vec<Expr>,
+    },
+    Admit {
+        only: Option<Expr>,
+        test: Option<Expr>,
+    },
     /// Followed by one `Admit`, and by nothing else.
     ExclusivePrefill,
     If(Expr, Vec<Schedule>, Vec<Schedule>),

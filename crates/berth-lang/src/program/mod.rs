@@ -9,6 +9,7 @@ mod expr;
 mod real;
 mod resource;
 mod stmt;
+mod walk;
 
 use std::path::PathBuf;
 
@@ -18,6 +19,7 @@ pub use engine::{Connector, Engine, EngineRecords, Register, Save, Schedule};
 pub use expr::{BinaryOp, Distribution, Expr, PoolFn, Ref, StageFn, Summary, UnaryOp, Var};
 pub use resource::{Pool, Preempt, Spill, Stage, StageKind, Window};
 pub use stmt::{Demand, Hold, Phase, Position, Prefix, Run, Share, Stmt, StmtKind};
+pub(crate) use walk::statements;
 
 /// Indices of the built-in attributes, with which [`Program::attributes`] begins.
 pub mod attribute {

@@ -38,9 +38,16 @@ pub struct Window {
 pub enum Preempt {
     None,
     /// `lifo` is the one key `Unary(Neg, Var(Admission))`.
-    Holds { keys: Vec<Expr>, requeue_tail: bool },
+    Holds {
+        keys: Vec<Expr>,
+        requeue_tail: bool,
+    },
     /// `suspend_by` is empty where victims' leases end.
-    Leases { keys: Vec<Expr>, every: Option<f64>, suspend_by: Vec<Expr> },
+    Leases {
+        keys: Vec<Expr>,
+        every: Option<f64>,
+        suspend_by: Vec<Expr>,
+    },
 }
 
 /// Evicted pieces go to member 0 of `pool`, by a job on member 0 of `stage`.
@@ -62,7 +69,9 @@ pub struct Stage {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StageKind {
-    Fifo { servers: usize },
+    Fifo {
+        servers: usize,
+    },
     /// Also `ps(present)`.
     Delay,
     /// The capacity is a `Number` on a stage that flows share.

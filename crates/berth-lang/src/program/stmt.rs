@@ -28,9 +28,16 @@ pub enum StmtKind {
     If(Expr, Vec<Stmt>, Vec<Stmt>),
     /// `loop` is a `While` whose test is 1.
     While(Expr, Vec<Stmt>),
-    Choose { attribute: usize, count: Expr, keys: Vec<Expr> },
+    Choose {
+        attribute: usize,
+        count: Expr,
+        keys: Vec<Expr>,
+    },
     Run(Run),
-    Hold { hold: Box<Hold>, body: Vec<Stmt> },
+    Hold {
+        hold: Box<Hold>,
+        body: Vec<Stmt>,
+    },
     Grow(Ref, Expr),
     Shrink(Ref, Expr),
     Load(Ref, Expr),
@@ -38,7 +45,11 @@ pub enum StmtKind {
     Drop(Ref),
     Fork(Vec<Stmt>),
     Join,
-    Request { engine: Ref, input: Expr, output: Expr },
+    Request {
+        engine: Ref,
+        input: Expr,
+        output: Expr,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

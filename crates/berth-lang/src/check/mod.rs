@@ -1,0 +1,16 @@
+//! The static rules that lowering does not meet on its way, one to a module.
+
+pub(crate) mod place;
+
+use crate::error::Result;
+use crate::lower::Facts;
+use crate::program::Program;
+use crate::syntax::ast::Ast;
+
+pub(crate) fn written(_ast: &Ast) -> Result<()> {
+    Ok(())
+}
+
+pub(crate) fn compiled(_program: &Program, _facts: &Facts) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Where a queue takes its KV from, and the copy that brings it.
+
+use super::Lowering;
+use super::run::plain_run;
+use super::scope::dotted;
+use super::stmt::not_negative;
+use crate::error::{Result, refuse};
+use crate::program::{Expr, Position, Share, StmtKind};
+use crate::syntax::ast::{self, Item, Queue};
+use crate::syntax::walk;
+
+#[derive(Clone)]
+pub(super) struct Relation<'a> {
+    pub source: &'a str,
+    pub push: bool,
+    /// The source's and the reader's.
+    nics: [usize; 2],
+    /// The delay stage, and the time on it.
+    latency: Option<(usize, f64)>,
+    share: Share,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn declare_relation(&mut self, written: &'a ast::Relation<'a>) -> Result<()> {
+        let ast::Relation { at, push, source, reader, share, .. } = *written;
+        let mut nics = [0; 2];
+        for (nic, name) in nics.iter_mut().zip([source, reader]) {
+            if !self.symbols.queues.contains_key(name.text) {
+                refuse!(name.at, "no queue `{name}` is declared above");
+            }
+            match self.symbols.stages.get(&format!("{name}.nic")) {
+                Some(stage) => *nic = *stage,
+                None => {
+                    refuse!(name.at, "queue `{name}` has no `nic` to copy over"; "add `nic ps(TOKENS_PER_SECOND);`")
+                }
+            }
+        }
+        let entries = &self.symbols.queues[reader.text].0.entries;
+        if !entries.iter().any(|entry| entry.source.is_some_and(|from| from.text == source.text)) {
+            refuse!(at, "`{reader}` has no entry `decode (…) from {source}`"; "the source comes first, then the reader");
+        } else if self.symbols.relations.contains_key(reader.text) {
+            refuse!(at, "`{reader}` has a relation already, and takes KV from one source only");
+        }
+        let poster = &self.program.stages[nics[usize::from(!push)]];
+        let (name, size) = (format!("{}.latency", poster.name), poster.size);
+        let delay = written.latency.as_ref().map(|_| self.declare_stage(name, size, at)).transpose()?;
+        let relation =
+            Relation { source: source.text, push, nics, latency: delay.map(|stage| (stage, 0.0)), share };
+        self.symbols.relations.insert(reader.text, relation);
+        Ok(())
+    }
+
+    /// Gives the relations their latencies, once every constant is known.
+    pub(super) fn relations(&mut self) -> Result<()> {
+        for item in &self.ast.items {
+            if let Item::Relation(ast::Relation { reader, latency: Some(latency), .. }) = item {
+                let time = self.constant(latency)?;
+                let relation = self.symbols.relations.get_mut(reader.text);
+                relation
+                    .and_then(|relation| relation.latency.as_mut())
+                    .into_iter()
+                    .for_each(|(_, wait)| *wait = time);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_sources(&self, queue: &Queue) -> Result<()> {
+        for source in queue.entries.iter().filter_map(|entry| entry.source) {
+            match self.symbols.queues.get(source.text) {
+                Some((leasing, _)) => self.leased_pool(leasing, source.at)?,
+                None => refuse!(source.at, "no queue `{source}` is declared above"),
+            };
+        }
+        Ok(())
+    }
+
+    /// The one pool that every entry of a queue leases, on every path.
+    pub(super) fn leased_pool(&self, queue: &Queue, at: Position) -> Result<usize> {
+        let name = queue.name;
+        let mut leased =
+            queue.entries.iter().flat_map(|entry| walk::statements(&entry.body)).filter_map(lease);
+        let pool = leased.next().filter(|first| leased.all(|other| other == *first));
+        let declared = pool.and_then(|pool| self.symbols.pools.get(&dotted(Some(queue), pool, None)));
+        match declared.filter(|_| queue.entries.iter().all(|entry| always_leases(&entry.body))) {
+            Some(pool) => Ok(*pool),
+            None => {
+                refuse!(at, "`{name}` leaves no KV to take: its entries must lease one and the same pool on every path";
+                "end its hold with `}} lease POOL (inf);`")
+            }
+        }
+    }
+
+    /// The runs that copy `work` from a member of the source to the member that the lowering is inside.
+    pub(super) fn copy(
+        &mut self,
+        relation: &Relation,
+        from: Option<Expr>,
+        work: Expr,
+        at: Position,
+    ) -> Result<Vec<StmtKind>> {
+        let to = self.scope.inside.as_ref().and_then(|inside| inside.member.clone());
+        let mut steps = Vec::new();
+        if let Some((stage, wait)) = relation.latency {
+            let delay = self.indexed(stage, if relation.push { from.clone() } else { to.clone() }, at)?;
+            steps.push(plain_run(vec![delay], not_negative(Expr::Number(wait), at)?, None));
+        }
+        let nics = vec![self.indexed(relation.nics[0], from, at)?, self.indexed(relation.nics[1], to, at)?];
+        steps.push(plain_run(nics, work, Some(relation.share)));
+        Ok(steps)
+    }
+}
+
+fn lease<'a>(stmt: &ast::Stmt<'a>) -> Option<&'a str> {
+    if let ast::StmtKind::Hold(hold) = &stmt.kind {
+        hold.lease.as_ref().map(|(pool, _)| pool.head.text)
+    } else {
+        None
+    }
+}
+
+fn always_leases(block: &[ast::Stmt]) -> bool {
+    block.iter().any(|stmt| match &stmt.kind {
+        ast::StmtKind::Hold(hold) => hold.lease.is_some() || always_leases(&hold.body),
+        ast::StmtKind::If(_, then, otherwise) => always_leases(then) && always_leases(otherwise),
+        ast::StmtKind::Fork(body) | ast::StmtKind::While(None, body) => always_leases(body),
+        _ => false,
+    })
+}

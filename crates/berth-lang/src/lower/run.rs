@@ -1,0 +1,204 @@
+//! Runs, their shorthands, and requests.
+
+use super::Lowering;
+use super::scope::Side;
+use super::stmt::not_negative;
+use super::types::Type;
+use crate::check::place::Place;
+use crate::error::{Result, refuse};
+use crate::program::{Expr, Position, Ref, Run, Share, Stmt, StmtKind};
+use crate::syntax::ast::{self, Delivery, Name, Path};
+use crate::syntax::{no_stage_plays, phase_named};
+
+pub(super) fn plain_run(stages: Vec<Ref>, work: Expr, share: Option<Share>) -> StmtKind {
+    StmtKind::Run(Run { stages, phase: None, work, share, growing: None })
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn run(&mut self, at: Position, written: &'a ast::Run<'a>) -> Result<StmtKind> {
+        // In `run prefill (…)` the word is a phase, unless a stage is named so.
+        let bare_phase = match &written.stages[..] {
+            [only] if written.phase.is_none() && !self.symbols.stages.contains_key(&only.to_string()) => {
+                phase_named(&only.to_string())
+            }
+            _ => None,
+        };
+        let (at, stages) = match written.stages.first().filter(|_| bare_phase.is_none()) {
+            Some(first) => (first.head.at, self.stages_of(written)?),
+            None => (at, vec![self.own_stage(at)?]),
+        };
+        let phase = written.phase.or(bare_phase);
+        let growing = written.growing.as_ref().map(|pool| self.held_pool(pool)).transpose()?;
+        let of = Type::of_stages(&stages);
+        let work = self.amount(&written.work, Place::Statement, &of)?;
+        self.checked_run(at, Run { stages, phase, work, share: written.share, growing })
+    }
+
+    pub(super) fn tool(&mut self, at: Position, written: &'a ast::Run<'a>) -> Result<StmtKind> {
+        let stages = match self.symbols.stages.get("tool") {
+            _ if !written.stages.is_empty() => self.stages_of(written)?,
+            Some(&declaration) if self.scope.side == Side::Session => vec![Ref { declaration, index: None }],
+            _ => return Err(no_stage_plays("tool", at)),
+        };
+        self.shorthand_run(at, stages, written)
+    }
+
+    pub(super) fn transfer(
+        &mut self,
+        at: Position,
+        written: &'a ast::Run<'a>,
+        delivery: &'a Delivery<'a>,
+        block: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        let is_implicit = written.stages.iter().all(|stage| stage.head.at == at);
+        let relation = self.scope.queue().and_then(|queue| self.symbols.relations.get(queue.name.text));
+        let mut steps = match relation.filter(|_| is_implicit).cloned() {
+            Some(relation) => {
+                let source = self.scope.inside.as_ref().and_then(|inside| inside.source.clone());
+                let Some(source) = source.filter(|_| delivery.from.to_string() == relation.source) else {
+                    refuse!(
+                        delivery.from.head.at,
+                        "this queue copies from `{}`, in an entry `from` it",
+                        relation.source
+                    );
+                };
+                if written.share.is_some() {
+                    refuse!(at, "the relation says how copies share the NICs"; "leave out `share`");
+                }
+                let work = self.amount(&written.work, Place::Statement, &Type::default())?;
+                self.copy(&relation, source.index.map(|index| *index), work, at)?
+            }
+            None if written.stages.is_empty() => return Err(no_stage_plays("transfer", at)),
+            None => {
+                let stages = self.stages_of(written)?;
+                let mut steps = self.link_latencies(&stages, at)?;
+                steps.push(self.shorthand_run(at, stages, written)?);
+                steps
+            }
+        };
+        steps.extend(self.delivery(&delivery.from, &delivery.to, &delivery.amount)?);
+        block.extend(steps.into_iter().map(|kind| Stmt { at, kind }));
+        Ok(())
+    }
+
+    /// What follows a copy: the `load` and the `release`.
+    pub(super) fn delivery(
+        &mut self,
+        from: &'a Path<'a>,
+        to: &'a Path<'a>,
+        amount: &'a ast::Expr<'a>,
+    ) -> Result<[StmtKind; 2]> {
+        let (from, to) = (self.held_pool(from)?, self.held_pool(to)?);
+        Ok([
+            StmtKind::Load(to, self.amount(amount, Place::Statement, &Type::default())?),
+            StmtKind::Release(from),
+        ])
+    }
+
+    pub(super) fn request(
+        &mut self,
+        name: Name<'a>,
+        [input, output]: &'a [ast::Expr<'a>; 2],
+        block: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        let at = name.at;
+        let Some(declared) =
+            self.symbols.engines.iter().find(|declared| declared.engine.name.text == name.text)
+        else {
+            refuse!(at, "`{name}` is no statement, definition or engine"; "a plain stage is run: `run {name} (…);`");
+        };
+        let (stage, queue, pools) = (declared.stage, declared.queue, declared.pools.clone());
+        if self.scope.side != Side::Server {
+            refuse!(at, "only the server makes a request of an engine"; "the session writes `turn;`");
+        } else if queue.is_some() && !self.is_own(stage) {
+            refuse!(at, "only the entries of queue `{name}` make requests of its engine"; "call one of them");
+        }
+        let member = queue.and(self.scope.inside.as_ref()).and_then(|inside| inside.member.clone());
+        let engine = self.indexed(stage, member, at)?;
+        let input = not_negative(self.value(input, Place::Statement)?.expr, input.at)?;
+        let output = match self.value(output, Place::Statement)?.expr {
+            Expr::Number(tokens) if tokens.is_nan() || tokens < 1.0 => {
+                refuse!(output.at, "a request generates at least one token, not {tokens:?}")
+            }
+            output => output,
+        };
+        let taken: Vec<_> = pools.iter().map(|&(_, declaration)| Ref { declaration, index: None }).collect();
+        self.ledger.spend(Side::Server, &Type::of_pools(&taken), at)?;
+        block.extend(self.note_source(stage, at)?.map(|kind| Stmt { at, kind }));
+        block.push(Stmt { at, kind: StmtKind::Request { engine, input, output } });
+        Ok(())
+    }
+
+    /// Whether this is the stage of the queue that the lowering is inside.
+    pub(super) fn is_own(&self, stage: usize) -> bool {
+        self.scope.queue().is_some_and(|queue| queue.name.text == self.program.stages[stage].name)
+    }
+
+    fn stages_of(&mut self, written: &'a ast::Run<'a>) -> Result<Vec<Ref>> {
+        written.stages.iter().map(|stage| self.run_stage(stage)).collect()
+    }
+
+    fn own_stage(&mut self, at: Position) -> Result<Ref> {
+        let inside = self.scope.inside.as_ref();
+        match inside.and_then(|inside| {
+            Some((*self.symbols.stages.get(inside.queue.name.text)?, inside.member.clone()))
+        }) {
+            Some((stage, member)) => self.indexed(stage, member, at),
+            None => refuse!(at, "this `run` names no stage"; "write `run STAGE (cost(STAGE, work));`"),
+        }
+    }
+
+    /// The wait on each link queue that has a `latency`.
+    fn link_latencies(&mut self, stages: &[Ref], at: Position) -> Result<Vec<StmtKind>> {
+        let mut waits = Vec::new();
+        for stage in stages {
+            let declared =
+                self.symbols.stage_declarations.iter().find(|(declared, _)| *declared == stage.declaration);
+            if let Some(latency) = declared.and_then(|(_, written)| written.latency.as_ref()) {
+                let wait = not_negative(Expr::Number(self.constant(latency)?), at)?;
+                let delay = self.indexed(stage.declaration + 1, stage.index.as_deref().cloned(), at)?;
+                waits.push(plain_run(vec![delay], wait, None));
+            }
+        }
+        Ok(waits)
+    }
+
+    fn shorthand_run(
+        &mut self,
+        at: Position,
+        stages: Vec<Ref>,
+        written: &'a ast::Run<'a>,
+    ) -> Result<StmtKind> {
+        let work = self.amount(&written.work, Place::Statement, &Type::default())?;
+        self.checked_run(at, Run { stages, phase: None, work, share: written.share, growing: None })
+    }
+
+    fn checked_run(&mut self, at: Position, run: Run) -> Result<StmtKind> {
+        let engine = run.stages.iter().find(|stage| self.is_engine(stage)).map(|stage| stage.declaration);
+        match engine {
+            Some(engine) if !self.is_own(engine) => {
+                let name = &self.program.stages[engine].name;
+                refuse!(at, "only the entries of its own queue `run` the engine `{name}`";
+                    "make a request: `{name} (input, output);`")
+            }
+            Some(_) if run.phase.is_none() => refuse!(at, "a run on an engine is a `prefill` or a `decode`"),
+            None if run.phase.is_some() => {
+                refuse!(at, "only a run on an engine is a `prefill` or a `decode`")
+            }
+            None if run.growing.is_some() => {
+                refuse!(at, "only a run on an engine is `growing`"; "use `grow`")
+            }
+            _ if run.stages.len() == 1 && run.share.is_some() => {
+                refuse!(at, "a run on one stage has no `share`")
+            }
+            _ if run.stages.len() > 1 && run.share.is_none() => {
+                refuse!(at, "a run on several stages must say how it shares them";
+                    "add `, share = share.maxmin` after the work, and `use \"std/share\";`")
+            }
+            _ => self
+                .ledger
+                .spend(self.scope.side, &Type::of_stages(&run.stages), at)
+                .map(|()| StmtKind::Run(run)),
+        }
+    }
+}
