@@ -171,15 +171,12 @@ impl Machine<'_> {
         for (unknown, &log_factor) in point.iter().enumerate() {
             constants[UNKNOWNS[unknown].0] = self.value(unknown, log_factor);
         }
-        // Launching an expert layer is the same host's work.
-        constants[ExpertLaunchUs] =
-            self.start[ExpertLaunchUs] * constants[LaunchUs] / self.start[LaunchUs].max(1e-9);
         constants
     }
 
     fn profile_at(&self, point: &[f64]) -> Profile {
         let (mut profile, constants) = (self.prior.clone(), self.constants_at(self.start, point));
-        let changed = UNKNOWNS.iter().map(|&(constant, ..)| constant).chain([ExpertLaunchUs]);
+        let changed = UNKNOWNS.iter().map(|&(constant, ..)| constant);
         let values = changed.map(|constant| (constant, rounded(constants[constant])));
         profile.calibration_mut(self.key).constants.extend(values);
         profile

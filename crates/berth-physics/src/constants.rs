@@ -28,15 +28,18 @@ macro_rules! constants {
 constants! {
     BandwidthEfficiency "bandwidth_efficiency",
     KvReadSpeed "kv_read_speed",
+    FourBitReadSpeed "four_bit_read_speed",
     ComputeEfficiency "compute_efficiency",
     LowPrecisionGain "low_precision_gain",
     AttentionSpeed "attention_speed",
     ExpertSpeed "expert_speed",
+    ExpertHalfWidth "expert_half_width",
     RoutingSpread "routing_spread",
     ActivationPasses "activation_passes",
     LayerUs "layer_us",
     ExpertLayerUs "expert_layer_us",
     LatentLayerUs "latent_layer_us",
+    QuantizeUs "quantize_us",
     VendorKernelFactor "vendor_kernel_factor",
     CollectiveUs "collective_us",
     LinkEfficiency "link_efficiency",
@@ -44,7 +47,7 @@ constants! {
     PcieCollectiveUs "pcie_collective_us",
     NetworkUs "network_us",
     LaunchUs "launch_us",
-    ExpertLaunchUs "expert_launch_us",
+    GraphTokens "graph_tokens",
     HostStepUs "host_step_us",
     SequenceUs "sequence_us",
     FrontEndMs "front_end_ms",
@@ -62,10 +65,11 @@ impl Constant {
     pub fn limits(self) -> (f64, f64) {
         use Constant::*;
         match self {
-            BandwidthEfficiency | ComputeEfficiency | AttentionSpeed | ExpertSpeed | RoutingSpread
-            | LinkEfficiency | PcieEfficiency => (1e-5, 1.0),
+            BandwidthEfficiency | FourBitReadSpeed | ComputeEfficiency | AttentionSpeed | ExpertSpeed
+            | RoutingSpread | LinkEfficiency | PcieEfficiency => (1e-5, 1.0),
             LowPrecisionGain => (0.0, 1.0),
             KvReadSpeed | VendorKernelFactor => (1e-4, 1e4),
+            GraphTokens => (1.0, 1e7),
             _ => (0.0, 1e7),
         }
     }

@@ -1,5 +1,7 @@
 //! From a rank's bytes and operations, and the fitted constants, to the coefficients of the formula.
 
+use berth_catalog::WeightPart;
+
 use super::Hardware;
 use super::collectives::Exchange;
 use crate::Constant::*;
@@ -27,6 +29,7 @@ pub struct StepCost {
     pub(super) top_tokens: Option<f64>,
     pub(super) state_s: f64,
     pub(super) launch_s: f64,
+    pub(super) graph_tokens: f64,
     pub(super) host_s: f64,
     pub(super) sequence_s: f64,
     pub(super) request_s: f64,
@@ -47,14 +50,17 @@ impl StepCost {
         let attention_flops_s = flops_s * c[AttentionSpeed];
         let speedup = h.low_precision_ratio.powf(c[LowPrecisionGain]);
         let (reached, expert_miss_log) = h.routing(c);
-        let kernels_us =
-            h.layers * c[LayerUs] + h.expert_layers() * c[ExpertLayerUs] + h.latent_layers * c[LatentLayerUs];
-        let launch_us = h.layers * c[LaunchUs] + h.expert_layers() * c[ExpertLaunchUs];
+        let read_s =
+            |part: WeightPart| (part.bytes + h.packed(part) * (1.0 / c[FourBitReadSpeed] - 1.0)) / bytes_s;
+        let quantizes = shard.dense.low_precision_params > 0.0 && h.low_precision_ratio > 1.0;
+        let kernels_us = h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs])
+            + h.expert_layers() * c[ExpertLayerUs]
+            + h.latent_layers * c[LatentLayerUs];
         let exchanges = exchanges(h, c);
         Self {
             kernels_s: kernels_us * c[VendorKernelFactor] * 1e-6,
-            dense_read_s: (shard.dense.bytes + shard.head.bytes) / bytes_s,
-            experts_read_s: reached * shard.experts.bytes / bytes_s,
+            dense_read_s: read_s(shard.dense) + shard.head.bytes / bytes_s,
+            experts_read_s: reached * read_s(shard.experts) * (1.0 + c[ExpertHalfWidth] / h.expert_slice),
             expert_miss_log,
             dense_token_s: Hardware::token_flops(shard.dense, speedup) / flops_s,
             expert_token_s: h.active_share() * Hardware::token_flops(shard.experts, speedup)
@@ -71,7 +77,8 @@ impl StepCost {
             top_tokens: h.top_tokens,
             // A decode reads its state and writes it back.
             state_s: 2.0 * shard.state_bytes / kv_bytes_s,
-            launch_s: launch_us * 1e-6,
+            launch_s: h.layers * c[LaunchUs] * c[VendorKernelFactor] * 1e-6,
+            graph_tokens: c[GraphTokens],
             // Each stage has a host of its own to wait for.
             host_s: c[HostStepUs] * h.pp * 1e-6,
             sequence_s: c[SequenceUs] * 1e-6,

@@ -71,9 +71,10 @@ impl StepCost {
         }
     }
 
-    /// Decodes replay a captured graph; a step with any prompt token launches every kernel.
+    /// Decodes replay a captured graph; a step with prompt tokens launches every kernel, or
+    /// only some while it is small enough for the engine's graphs of single layers.
     pub(super) fn launch<N: Number>(&self, prefilled: N) -> N {
-        prefilled.min(1.0.into()).times(self.launch_s)
+        prefilled.times(1.0 / self.graph_tokens).min(1.0.into()).times(self.launch_s)
     }
 
     pub(super) fn host<N: Number>(&self, decoding: N) -> N {

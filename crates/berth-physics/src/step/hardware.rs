@@ -17,6 +17,8 @@ pub(crate) struct Hardware {
     /// Layers with latent attention or recurrent state, which take several more kernels.
     pub(super) latent_layers: f64,
     pub(super) experts: Option<Experts>,
+    /// The slice of an expert's width on one rank; infinite without experts.
+    pub(super) expert_slice: f64,
     /// One token's hidden state.
     pub(super) hidden_bytes: f64,
     /// Operations for one pair of query and key over all layers: in a prompt, in a decode, in an indexer.
@@ -33,6 +35,8 @@ pub(crate) struct Hardware {
     /// The 16-bit rate, and how many times faster the checkpoint's own arithmetic is.
     pub(super) flops_s: f64,
     pub(super) low_precision_ratio: f64,
+    /// Bytes of a weight that is stored in 4 bits or fewer.
+    pub(super) packed_bytes: Option<f64>,
 }
 
 /// What a step asks of the whole replica.
@@ -75,6 +79,9 @@ impl Hardware {
             latent_layers: attention.latent.map_or(0.0, |_| attention_layers)
                 + model.recurrent.map_or(0.0, |recurrent| f64::from(recurrent.layers)),
             experts: model.experts,
+            expert_slice: model.experts.map_or(f64::INFINITY, |experts| {
+                f64::from(experts.width) / f64::from(settings.tp / settings.ep)
+            }),
             hidden_bytes: f64::from(model.hidden_size) * model.dtype.bytes(),
             pair_flops,
             decode_pair_flops: latent_width.map_or(pair_flops, |width| 2.0 * heads * width),
@@ -87,6 +94,11 @@ impl Hardware {
             bytes_s: silicon.bandwidth_bytes_s(),
             flops_s,
             low_precision_ratio: (silicon.peak_flops(model.weights().arithmetic) / flops_s).max(1.0),
+            packed_bytes: model
+                .quantization
+                .as_ref()
+                .filter(|q| q.dtype.bits() <= 4)
+                .map(|q| q.bytes_per_weight),
         }
     }
 
@@ -106,6 +118,12 @@ impl Hardware {
         const LEAST_MISS: f64 = 1e-12;
         let reached = constants[Constant::RoutingSpread].max(self.active_share());
         (reached, (1.0 - self.active_share() / reached).max(LEAST_MISS).ln())
+    }
+
+    /// The bytes of `part` that are packed in 4 bits; the rest of it is 16-bit.
+    pub(super) fn packed(&self, part: WeightPart) -> f64 {
+        self.packed_bytes
+            .map_or(0.0, |each| ((2.0 * part.params - part.bytes) / (2.0 - each) * each).max(0.0))
     }
 
     /// Operations for one token through `part`, counting a low-precision one as `1 / speedup`.
