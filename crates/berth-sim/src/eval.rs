@@ -1,0 +1,273 @@
+//! The value of an expression, as things stand.
+
+use std::cmp::Ordering;
+
+use berth_lang::program::{Distribution, Expr, PoolFn, Ref, StageFn, Var};
+use smallvec::SmallVec;
+
+use crate::claims;
+use crate::engine::{self, Batch, Engine};
+use crate::error::{Result, fail};
+use crate::limits::EPSILON;
+use crate::random::Stream;
+use crate::rules::prefixes;
+use crate::state::World;
+use crate::state::pool::PoolId;
+use crate::state::stage::Server;
+use crate::state::task::{Request, Task, TaskId};
+
+pub(crate) type Keys = SmallVec<[f64; 4]>;
+
+/// Keys as tuples, in IEEE total order.
+pub(crate) fn compare(a: &[f64], b: &[f64]) -> Ordering {
+    a.iter().zip(b).map(|(a, b)| a.total_cmp(b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+/// The variables of the place where an expression stands.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Locals<'w> {
+    #[default]
+    None,
+    Waiter {
+        waited: f64,
+    },
+    Entry {
+        size: f64,
+        last: f64,
+        waiting: bool,
+    },
+    Victim {
+        admission: f64,
+        decoding: bool,
+        position: f64,
+    },
+    Resident {
+        admission: f64,
+        decoding: bool,
+        remaining: f64,
+    },
+    Present(f64),
+    Batch(&'w Batch),
+    /// The session's request as it would be with this hit and load.
+    Request {
+        hit: f64,
+        loaded: f64,
+    },
+}
+
+/// Everything that an expression can read.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'w, 'a> {
+    pub(crate) world: &'w World<'a>,
+    pub(crate) task: Option<&'w Task<'a>>,
+    pub(crate) attributes: &'w [f64],
+    pub(crate) engine: Option<&'w Engine<'a>>,
+    pub(crate) member: usize,
+    pub(crate) stream: &'w Stream,
+    pub(crate) locals: Locals<'w>,
+}
+
+impl<'w, 'a> Scope<'w, 'a> {
+    /// Of no session; draws come from the stream that the stages share.
+    #[inline]
+    pub(crate) fn machine(world: &'w World<'a>) -> Self {
+        let stream = &world.streams.machine;
+        Self { world, task: None, attributes: &[], engine: None, member: 0, stream, locals: Locals::None }
+    }
+
+    #[inline]
+    pub(crate) fn task(world: &'w World<'a>, id: TaskId) -> Self {
+        let task = &world.tasks[id];
+        Self { member: task.request.member, stream: &task.stream, ..Self::machine(world).of(task) }
+    }
+
+    #[inline]
+    pub(crate) fn engine(world: &'w World<'a>, index: usize) -> Self {
+        let engine = &world.engines[index];
+        Self { engine: Some(engine), member: engine.member, ..Self::machine(world) }
+    }
+
+    /// For a pool's own keys.
+    pub(crate) fn pool(world: &'w World<'a>, id: PoolId) -> Self {
+        Self { member: world.pools[id].member, stream: &world.streams.eviction, ..Self::machine(world) }
+    }
+
+    /// The same place, reading this task's attributes.
+    #[inline]
+    pub(crate) fn of(self, task: &'w Task<'a>) -> Self {
+        Self { task: Some(task), attributes: &task.attributes, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn with(self, locals: Locals<'w>) -> Self {
+        Self { locals, ..self }
+    }
+
+    /// Leaves are read without a call, which halves the calls of a typical expression.
+    #[inline(always)]
+    pub(crate) fn value(&self, expr: &Expr) -> Result<f64> {
+        match expr {
+            Expr::Number(number) => Ok(*number),
+            Expr::Attribute(attribute) => Ok(self.attributes.get(*attribute).copied().unwrap_or(0.0)),
+            Expr::Member => Ok(self.member as f64),
+            _ => self.compound(expr),
+        }
+    }
+
+    fn compound(&self, expr: &Expr) -> Result<f64> {
+        match expr {
+            Expr::Chain(first, rest) => {
+                let mut left = self.value(first)?;
+                for (op, right) in rest {
+                    left = match op.shortcut(left) {
+                        Some(decided) => decided,
+                        None => op.apply(left, self.value(right)?),
+                    };
+                }
+                Ok(left)
+            }
+            Expr::Var(var) => Ok(self.variable(*var)),
+            Expr::Unary(op, operand) => Ok(op.apply(self.value(operand)?)),
+            Expr::Select(parts) => self.value(&parts[if self.value(&parts[0])? != 0.0 { 1 } else { 2 }]),
+            Expr::Pool(function, pool) => Ok(self.pool_function(*function, self.pool_id(pool)?)),
+            Expr::Stage(function, stage) => self.stage_function(*function, self.stage_id(stage)?),
+            Expr::Draw(distribution, arguments) => self.draw(*distribution, arguments),
+            Expr::Price(stage, arguments) => {
+                let estimators = &self.world.stages[self.stage_id(stage)?].estimators;
+                Ok(estimators.price(self.value(&arguments[0])?, self.value(&arguments[1])?))
+            }
+            Expr::Register { stage, register } => {
+                let engine = self.world.engine_at(self.world.first_stage[*stage])?;
+                Ok(self.world.engines[engine].registers[*register])
+            }
+            Expr::Summary(summary, observation) => Ok(claims::summary(self.world, *summary, *observation)),
+            Expr::Number(_) | Expr::Attribute(_) | Expr::Member => self.value(expr),
+        }
+    }
+
+    #[inline(never)]
+    fn draw(&self, distribution: Distribution, arguments: &[Expr]) -> Result<f64> {
+        let argument = |index: usize| arguments.get(index).map_or(Ok(0.0), |argument| self.value(argument));
+        let (a, b) = (argument(0)?, argument(1)?);
+        let value = self.stream.draw(distribution, a, b)?;
+        if distribution == Distribution::Erlang {
+            self.world.spend(a as usize)?;
+        }
+        Ok(value)
+    }
+
+    /// Work or units: not NaN, and not negative beyond rounding.
+    #[inline]
+    pub(crate) fn amount(&self, expr: &Expr, what: &str) -> Result<f64> {
+        match self.value(expr)? {
+            amount if amount > 0.0 => Ok(amount),
+            amount if amount >= -EPSILON => Ok(0.0),
+            amount => fail(format!("{what} is {amount} at time {}, and must be at least 0", self.world.now)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn test(&self, expr: &Expr) -> Result<bool> {
+        match self.value(expr)? {
+            0.0 => Ok(false),
+            1.0 => Ok(true),
+            other => fail(format!("a test is {other}, and must be 0 or 1; compare it, as in `x > 0`")),
+        }
+    }
+
+    pub(crate) fn keys(&self, keys: &[Expr]) -> Result<Keys> {
+        let mut values = Keys::new();
+        for key in keys {
+            values.push(self.value(key)?);
+        }
+        Ok(values)
+    }
+
+    #[inline]
+    fn member_of(&self, of: &Ref, name: &str, members: usize) -> Result<usize> {
+        let index = of.index.as_deref().map_or(Ok(0.0), |index| self.value(index))?;
+        let member = index as u32;
+        if f64::from(member) == index && (member as usize) < members {
+            return Ok(member as usize);
+        }
+        fail(format!("`{name}[{index}]` does not exist; the index must be a whole number below {members}"))
+    }
+
+    #[inline]
+    pub(crate) fn pool_id(&self, of: &Ref) -> Result<PoolId> {
+        let spec = &self.world.script.program.pools[of.declaration];
+        Ok(self.world.first_pool[of.declaration] + self.member_of(of, &spec.name, spec.members())?)
+    }
+
+    #[inline]
+    pub(crate) fn stage_id(&self, of: &Ref) -> Result<usize> {
+        let spec = &self.world.script.program.stages[of.declaration];
+        Ok(self.world.first_stage[of.declaration] + self.member_of(of, &spec.name, spec.members())?)
+    }
+
+    fn variable(&self, var: Var) -> f64 {
+        let request = |field: fn(&Request) -> f64| self.task.map_or(0.0, |task| field(&task.request));
+        match (var, self.locals) {
+            (Var::Now, _) => self.world.now,
+            (Var::Arrived, _) => self.world.numbers.sessions as f64,
+            (Var::Waited, Locals::Waiter { waited }) => waited,
+            (Var::Size, Locals::Entry { size, .. }) => size,
+            (Var::Age, Locals::Entry { last, .. }) => self.world.now - last,
+            (Var::Last, Locals::Entry { last, .. }) => last,
+            (Var::Waiting, Locals::Entry { waiting, .. }) => f64::from(waiting),
+            (Var::Admission, Locals::Victim { admission, .. } | Locals::Resident { admission, .. }) => {
+                admission
+            }
+            (Var::Decoding, Locals::Victim { decoding, .. } | Locals::Resident { decoding, .. }) => {
+                f64::from(decoding)
+            }
+            (Var::Position, Locals::Victim { position, .. }) => position,
+            (Var::Remaining, Locals::Resident { remaining, .. }) => remaining,
+            (Var::Present, Locals::Present(present)) => present,
+            (Var::RequestHit, Locals::Request { hit, .. }) => hit,
+            (Var::RequestLoaded, Locals::Request { loaded, .. }) => loaded,
+            (Var::RequestInput, _) => request(|request| request.input),
+            (Var::RequestOutput, _) => request(|request| request.output),
+            (Var::RequestKnown, _) => request(|request| request.known),
+            (Var::RequestPreempted, _) => request(|request| f64::from(request.preempted)),
+            (Var::RequestFinished, _) => request(|request| f64::from(request.finished)),
+            (_, Locals::Batch(batch)) if let Some(value) = batch.variable(var) => value,
+            _ => self.engine.map_or(0.0, |engine| engine.variable(self.world, var)),
+        }
+    }
+
+    #[inline]
+    fn pool_function(&self, function: PoolFn, id: PoolId) -> f64 {
+        let pool = &self.world.pools[id];
+        match function {
+            PoolFn::Used => pool.used(),
+            PoolFn::Free => pool.spec.cap - pool.used(),
+            PoolFn::Queued => pool.queue().len() as f64,
+            PoolFn::Holders => pool.holders() as f64,
+            PoolFn::BlockSize => pool.shape.block.unwrap_or(0.0),
+            PoolFn::CachedIn => self.task.map_or(0.0, |task| prefixes::cached_in(self.world, task, id)),
+            PoolFn::Matched => self.task.map_or(0.0, |task| prefixes::matched(self.world, task, id)),
+            PoolFn::Allocated => self.task.map_or(0.0, |task| {
+                task.leased(id).fold(task.held(id, &pool.shape).tokens, |sum, part| sum + part.allocation)
+            }),
+        }
+    }
+
+    #[inline(never)]
+    fn stage_function(&self, function: StageFn, id: usize) -> Result<f64> {
+        let (world, stage) = (self.world, &self.world.stages[id]);
+        Ok(match (function, &stage.server) {
+            (StageFn::Busy, Server::Fifo(fifo)) => fifo.busy() as f64,
+            (StageFn::Busy, Server::Engine(engine)) => world.engines[*engine].busy() as f64,
+            (StageFn::Queue | StageFn::Busy, _) => stage.jobs() as f64,
+            (StageFn::Work, Server::Fifo(fifo)) => fifo.work(world.now),
+            (StageFn::Work, Server::Ps(ps)) => ps.work(world.now),
+            (StageFn::Work, Server::Shared { .. }) => world.flows.work(id, world.now),
+            (StageFn::Work, Server::Engine(engine)) => world.engines[*engine].work(&world.tasks),
+            (StageFn::BudgetLeft, _) => engine::budget_left(world, world.engine_at(id)?)?,
+            (StageFn::EstLambda, _) => stage.estimators.lambda(),
+            (StageFn::EstRho, _) => stage.estimators.rho(),
+            (StageFn::EstWait, _) => stage.estimators.wait(),
+        })
+    }
+}

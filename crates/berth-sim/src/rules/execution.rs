@@ -1,0 +1,149 @@
+//! Executing a session's statements until it pauses or ends.
+
+use berth_lang::program::{Expr, Run};
+use smallvec::SmallVec;
+
+use super::{admission, growth, jobs, release, requests, sessions};
+use crate::code::Op;
+use crate::engine;
+use crate::error::{Result, fail, placed};
+use crate::eval::{Keys, Scope};
+use crate::limits::{EPSILON, REPETITIONS, STATEMENTS_WITHOUT_PAUSE};
+use crate::state::World;
+use crate::state::pool::PoolId;
+use crate::state::task::{State, TaskId};
+
+pub(crate) fn resume(world: &mut World<'_>, id: TaskId) -> Result {
+    let (code, generation) = (world.script.code, world.tasks[id].generation);
+    for executed in 0..STATEMENTS_WITHOUT_PAUSE {
+        let task = &mut world.tasks[id];
+        if task.state != State::Executing || task.generation != generation {
+            return world.spend(executed as usize);
+        }
+        let instruction = &code.instructions[task.pc];
+        task.pc += 1;
+        execute(world, id, &instruction.op).map_err(|error| placed(error, instruction.at))?;
+    }
+    let serial = world.tasks[id].serial;
+    fail(format!(
+        "session {serial} executed {STATEMENTS_WITHOUT_PAUSE} statements without pausing; its loop must take time"
+    ))
+}
+
+#[inline]
+fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
+    let scope = Scope::task(world, id);
+    match *op {
+        Op::Set(attribute, value) => world.tasks[id].attributes[attribute] = scope.value(value)?,
+        Op::Observe(observation, value) => {
+            let value = scope.value(value)?;
+            world.recorder.observe(observation, value, world.now, &world.tasks[id]);
+        }
+        Op::Turn => sessions::start_turn(world, id)?,
+        Op::Answer => {
+            let task = &mut world.tasks[id];
+            task.pc = task.session.return_pc;
+            world.recorder.answer(world.now, task);
+        }
+        Op::End => sessions::end(world, id)?,
+        Op::Jump(to) => world.tasks[id].pc = to,
+        Op::JumpUnless(test, to) => {
+            if !scope.test(test)? {
+                world.tasks[id].pc = to;
+            }
+        }
+        Op::Choose { attribute, count, keys } => choose(world, id, attribute, count, keys)?,
+        Op::Run(spec) => run(world, id, spec)?,
+        Op::Hold(ref code) => admission::ask(world, id, code, world.tasks[id].pc - 1, false)?,
+        Op::EndHold => release::end_hold(world, id)?,
+        Op::Grow(pool, amount) => {
+            let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `grow`")?);
+            growth::grow_statement(world, id, pool, amount)?;
+        }
+        Op::Shrink(pool, amount) => {
+            let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `shrink`")?);
+            growth::shrink(world, id, pool, amount)?;
+        }
+        Op::Load(pool, amount) => {
+            let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `load`")?);
+            load(world, id, pool, amount)?;
+        }
+        Op::Release(pool) => release::release_statement(world, id, scope.pool_id(pool)?)?,
+        Op::Drop(pool) => {
+            let (pool, serial) = (scope.pool_id(pool)?, world.tasks[id].serial);
+            world.pools[pool].cache_mut(world.now).drop_session(serial, world.script.code.shares_prefixes);
+        }
+        Op::Fork(after) => sessions::fork(world, id, after)?,
+        Op::EndLeg => sessions::end_leg(world, id)?,
+        Op::Join => {
+            let task = &mut world.tasks[id];
+            if task.session.legs > 0 {
+                task.state = State::Joining;
+            }
+        }
+        Op::Request { engine, input, output } => requests::start(world, id, engine, input, output)?,
+        Op::Step(step) => requests::step(world, id, step)?,
+    }
+    Ok(())
+}
+
+fn choose(world: &mut World<'_>, id: TaskId, attribute: usize, count: &Expr, keys: &[Expr]) -> Result {
+    let count = Scope::task(world, id).value(count)?;
+    if !(0.0..=REPETITIONS).contains(&count) || count.fract() != 0.0 {
+        return fail(format!(
+            "`choose` is over {count} alternatives; it takes a whole number from 0 to {REPETITIONS}"
+        ));
+    }
+    let (mut best, mut least, mut values) = (0, Keys::new(), Keys::new());
+    for alternative in 0..count as u32 {
+        world.tasks[id].attributes[attribute] = f64::from(alternative);
+        let scope = Scope::task(world, id);
+        values.clear();
+        for key in keys {
+            values.push(scope.value(key)?);
+        }
+        // The ordinary comparison: -0 equals 0, and a NaN neither wins nor loses.
+        let deciding = values.iter().zip(&least).find(|(a, b)| a < b || a > b);
+        if alternative == 0 || deciding.is_some_and(|(a, b)| a < b) {
+            best = alternative;
+            std::mem::swap(&mut least, &mut values);
+        }
+        world.spend(1)?;
+    }
+    world.tasks[id].attributes[attribute] = f64::from(best);
+    Ok(())
+}
+
+#[inline]
+fn run(world: &mut World<'_>, id: TaskId, run: &Run) -> Result {
+    let scope = Scope::task(world, id);
+    let mut stages = SmallVec::new();
+    for stage in &run.stages {
+        stages.push(scope.stage_id(stage)?);
+    }
+    let work = scope.amount(&run.work, "the work of a run")?;
+    match run.phase {
+        Some(phase) => {
+            let growing = run.growing.as_ref().map(|pool| scope.pool_id(pool)).transpose()?;
+            engine::add_job(world, world.engine_at(stages[0])?, id, phase, work, growing)
+        }
+        None if work == 0.0 => world.wake(id),
+        None => jobs::start(world, Some(id), stages, work),
+    }
+}
+
+fn load(world: &mut World<'_>, id: TaskId, pool: PoolId, amount: f64) -> Result {
+    let (task, label) = (&mut world.tasks[id], || world.pools[pool].label());
+    let Some(part) = task.part(pool) else {
+        return fail(format!("`load` finds no hold on `{}`", label()));
+    };
+    let (position, allocation) = (part.position + amount, part.allocation);
+    if position > allocation + EPSILON {
+        return fail(format!(
+            "`load` fills {position} units of `{}` where {allocation} are held; hold or grow more",
+            label()
+        ));
+    }
+    task.advance_to(pool, position);
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Tokens as the client sees them: which is a turn's first, and which gaps count between them.
+
+use berth_lang::program::Phase;
+
+/// A turn from `turn;` to its answer. Methods that settle the first token give its latency.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turn {
+    /// `None` between turns.
+    pub(crate) start: Option<f64>,
+    pub(crate) first_token: Option<f64>,
+    /// Tokens after the first.
+    pub(crate) later: f64,
+    pub(crate) admitted: Option<f64>,
+    pub(crate) cached_tokens: Option<f64>,
+    pub(crate) preemptions: u32,
+    /// The latest prefill token. It may yet be replaced, as a prefill replica's is by the decoder's.
+    remembered: Option<f64>,
+}
+
+impl Turn {
+    pub(crate) fn starting(now: f64) -> Self {
+        Self { start: Some(now), ..Self::default() }
+    }
+
+    fn settle(&mut self, time: f64) -> Option<f64> {
+        let start = self.start.filter(|_| self.first_token.is_none())?;
+        self.first_token = Some(time);
+        Some(time - start)
+    }
+
+    pub(crate) fn decode_starts(&mut self, now: f64) -> Option<f64> {
+        self.settle(self.remembered.filter(|&time| time == now)?)
+    }
+
+    #[inline]
+    pub(crate) fn emit(&mut self, now: f64, phase: Phase, tokens: f64) -> Option<f64> {
+        if self.first_token.is_some() {
+            self.later += tokens;
+            None
+        } else if phase == Phase::Prefill {
+            self.remembered = Some(now);
+            None
+        } else {
+            self.later += tokens - f64::from(self.remembered.is_none());
+            self.settle(self.remembered.unwrap_or(now))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn answer(&mut self) -> Option<f64> {
+        self.settle(self.remembered?)
+    }
+}
+
+/// The last token that a task emitted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LastToken {
+    /// Its time, engine and `turn_no`.
+    token: Option<(f64, usize, f64)>,
+    decoded: bool,
+    preempted: bool,
+}
+
+impl LastToken {
+    /// The same decode has gone on emitting until this time.
+    pub(crate) fn move_to(&mut self, time: f64) {
+        self.token = self.token.map(|(_, engine, turn)| (time, engine, turn));
+    }
+
+    pub(crate) fn preempt(&mut self) {
+        self.preempted = true;
+    }
+
+    /// Notes a token, and gives the gap before it if that counts as one between tokens.
+    #[inline]
+    pub(crate) fn emit(&mut self, now: f64, phase: Phase, engine: usize, turn: f64) -> Option<f64> {
+        let last = self.token.filter(|&(_, _, its_turn)| its_turn == turn);
+        let decoded = phase == Phase::Decode || (self.decoded && last.is_some());
+        let gap = last.filter(|&(_, its_engine, _)| decoded || (self.preempted && its_engine == engine));
+        *self = Self { token: Some((now, engine, turn)), decoded, preempted: false };
+        gap.map(|(time, ..)| now - time)
+    }
+}
