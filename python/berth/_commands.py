@@ -16,3 +16,7 @@ def enter(command: Callable[[list[str]], int], args: list[str]) -> NoReturn:
 
 def berth() -> NoReturn:
     enter(_native.berth, sys.argv)
+
+
+def ibl() -> NoReturn:
+    enter(_native.ibl, sys.argv)

@@ -13,6 +13,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use diagnosing::ibl;
 use exit::Outcome;
 
 /// Find the cheapest fleet that serves a language model within your latency targets.

@@ -15,10 +15,17 @@ fn berth(py: Python<'_>, args: Vec<OsString>) -> u8 {
     py.detach(|| berth_cli::berth(args))
 }
 
+/// Runs the `ibl` command line and gives its exit status.
+#[pyfunction]
+fn ibl(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| berth_cli::ibl(args))
+}
+
 #[pymodule]
 fn _native(native: &Bound<'_, PyModule>) -> PyResult<()> {
     native.add("__version__", env!("CARGO_PKG_VERSION"))?;
     native.add_function(wrap_pyfunction!(berth, native)?)?;
+    native.add_function(wrap_pyfunction!(ibl, native)?)?;
     calibration::register(&submodule(native, "calibration")?)?;
     placement::register(&submodule(native, "placement")?)?;
     planning::register(&submodule(native, "planning")?)?;

@@ -1,1 +1,7 @@
-//! Diagnoses.
+//! Diagnoses and comparisons, for the terminal and as Markdown.
+
+mod markdown;
+mod terminal;
+
+pub use markdown::{analysis_markdown, comparison_markdown};
+pub use terminal::diagnosis;

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    berth_cli::ibl(std::env::args_os()).into()
+}

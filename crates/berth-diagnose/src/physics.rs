@@ -1,0 +1,92 @@
+//! Token rates through the cost model: what the hardware must have been doing.
+
+use berth_physics::{Batch, Replica};
+use serde::Serialize;
+
+use crate::trace::Signal;
+use crate::window::{Figures, Window, ratio};
+
+/// A server with requests in this share of samples is taken to step without pause.
+const ALWAYS_BUSY: f64 = 0.9;
+
+/// Derived for one replica, not measured.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Physics {
+    /// The share of the window that the arithmetic for these tokens takes, at the rate that kernels reach.
+    pub compute_use: f64,
+    /// The same for reading weights, KV cache and activations.
+    pub bandwidth_use: f64,
+    /// The KV cache's part of those reads. A larger batch shares the rest.
+    pub kv_read_share: f64,
+    /// Throughput with steps of twice the size, over today's: from 1 (no gain) to 2.
+    pub batching_gain: f64,
+    pub expected_step_ms: f64,
+    pub observed_step_ms: Option<f64>,
+    /// Observed over expected.
+    pub slowdown: Option<f64>,
+    /// Requests of the observed length that the KV cache holds.
+    pub requests_that_fit: Option<u64>,
+}
+
+impl Physics {
+    /// None without token rates, or if nothing ran.
+    pub(crate) fn of(window: &Window, figures: &Figures, replica: &Replica) -> Option<Self> {
+        let busy = window.share(|sample| Some(sample.get(Signal::Running)? > 0.0)).filter(|it| *it > 0.0)?;
+        let running = figures.running? / busy;
+        let (prefill_tok_s, output_tok_s) = (figures.prefill_tok_s?, figures.output_tok_s?);
+        // vLLM leaves steps without output uncounted, and SGLang counts none.
+        let counted = figures.steps_per_s.unwrap_or(output_tok_s / running);
+        let steps_per_s = counted.max(prefill_tok_s / replica.chunk_tokens().max(fitting_budget(figures)));
+        let prefilled = ratio(Some(prefill_tok_s), Some(steps_per_s))?;
+        let decoding = match window.peak(Signal::LongestRequestTokens) {
+            // llama.cpp counts output only when a request ends, but every busy slot is in every step.
+            Some(_) => (running - window.rate(Signal::PrefillSum).unwrap_or(0.0) / busy).max(0.0),
+            None => (output_tok_s / steps_per_s).min(running),
+        };
+        let (prompt, output) = lengths(window, figures)?;
+        let context = prompt + output / 2.0;
+        let batch =
+            replica.decode_batch(decoding, context) + replica.prefill_batch(prefilled / prompt, prompt);
+
+        let terms = replica.cost.terms(&batch);
+        let step_s = replica.cost.step_s(&batch);
+        let reads_s = terms.weights + terms.kv + terms.activations;
+        // A server that beats the model still has only one second in each second.
+        let steps_in_time = steps_per_s.min(1.0 / step_s);
+        let observed_step_s = match busy >= ALWAYS_BUSY {
+            true => Some(busy / steps_per_s),
+            false => figures.token_gap_ms.map(|ms| ms / 1e3),
+        };
+        let doubled: Batch = batch + batch;
+        Some(Self {
+            compute_use: (terms.compute + terms.attention) * steps_in_time,
+            bandwidth_use: reads_s * steps_in_time,
+            kv_read_share: terms.kv / reads_s,
+            batching_gain: 2.0 * step_s / replica.cost.step_s(&doubled),
+            expected_step_ms: step_s * 1e3,
+            observed_step_ms: observed_step_s.map(|seconds| seconds * 1e3),
+            slowdown: observed_step_s.map(|seconds| seconds / step_s),
+            requests_that_fit: figures.kv_usage.map(|_| replica.pool.requests_that_fit(context)),
+        })
+    }
+}
+
+/// Counted steps that are larger than the assumed token budget show that the real one is larger.
+fn fitting_budget(figures: &Figures) -> f64 {
+    ratio(figures.prefill_tok_s, figures.steps_per_s).filter(|_| figures.running > Some(2.0)).unwrap_or(0.0)
+}
+
+/// Mean prompt and output tokens. Where no request has ended, or none is counted, the longest request or
+/// the cache that the running ones hold is split as the token rates are.
+pub(crate) fn lengths(window: &Window, figures: &Figures) -> Option<(f64, f64)> {
+    if let Some((prompt, output)) = figures.prompt_tokens.zip(figures.output_tokens) {
+        return Some((prompt.max(1.0), output.max(1.0)));
+    }
+    let held = || ratio(Some(figures.kv_usage? * figures.kv_capacity_tokens?), figures.running);
+    // The last output token is never in the cache.
+    let longest = window.peak(Signal::LongestRequestTokens).map(|tokens| tokens + 1.0);
+    let Some(whole) = longest.or_else(held) else { return Some((figures.prompt_tokens?.max(1.0), 1.0)) };
+    let prompt_share = ratio(figures.prefill_tok_s, Some(figures.prefill_tok_s? + figures.output_tok_s?))?;
+    let prompt = figures.prompt_tokens.unwrap_or(whole * prompt_share).max(1.0);
+    Some((prompt, (whole - prompt).max(1.0)))
+}
