@@ -15,3 +15,9 @@ impl From<berth_files::Error> for Error {
         Self::Input(error.to_string())
     }
 }
+
+impl From<berth_physics::Unrunnable> for Error {
+    fn from(error: berth_physics::Unrunnable) -> Self {
+        Self::Input(error.to_string())
+    }
+}

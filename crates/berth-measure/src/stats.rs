@@ -31,10 +31,9 @@ pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// Points beyond this are thinned evenly, since every pair is looked at.
 const MAX_LINE_POINTS: usize = 1000;
 
-/// A straight line that stray points do not move (Theil 1950; Sen 1968, whose interval this is).
+/// The slope of a line that stray points do not move (Theil 1950; Sen 1968, whose interval this is).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Line {
-    pub intercept: f64,
     pub slope: f64,
     /// 95% interval of the slope; none if the points are too few to give one.
     pub slope_interval: Option<[f64; 2]>,
@@ -56,14 +55,9 @@ impl Line {
         let outside = (slopes.len() as f64 - 1.96 * variance.sqrt()) / 2.0;
         let rank = outside as usize;
         Some(Self {
-            intercept: Self::intercept_at(slope, &points)?,
             slope,
             slope_interval: (outside >= 0.0).then(|| [slopes[rank], slopes[slopes.len() - 1 - rank]]),
         })
-    }
-
-    pub(crate) fn intercept_at(slope: f64, points: &[(f64, f64)]) -> Option<f64> {
-        median(points.iter().map(|(x, y)| y - slope * x))
     }
 }
 
@@ -76,7 +70,7 @@ mod tests {
         let mut points: Vec<_> = (1..=9).map(|x| (f64::from(x), 5.0 + 2.0 * f64::from(x))).collect();
         points[7].1 = 900.0;
         let line = Line::through(&points).unwrap();
-        assert_eq!((line.intercept, line.slope, line.slope_interval), (5.0, 2.0, Some([2.0, 2.0])));
+        assert_eq!((line.slope, line.slope_interval), (2.0, Some([2.0, 2.0])));
     }
 
     #[test]

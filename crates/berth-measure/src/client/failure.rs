@@ -53,12 +53,12 @@ impl Failure {
 
     /// No later request can do better.
     pub(crate) fn is_final(&self) -> bool {
-        matches!(self.kind, FailureKind::Unreachable | FailureKind::Http(300..400 | 401 | 403 | 404 | 405))
+        matches!(self.kind, FailureKind::Unreachable | FailureKind::Http(300..=399 | 401 | 403 | 404 | 405))
     }
 }
 
 /// A server's text as one short line that is safe on a terminal.
-pub(crate) fn printable(text: &str) -> String {
+pub(super) fn printable(text: &str) -> String {
     text.trim().chars().take(MAX_MESSAGE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 

@@ -21,7 +21,6 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub use endpoint::Endpoint;
-pub(crate) use failure::printable;
 pub use failure::{Failure, FailureKind, Failures};
 pub(crate) use listing::Served;
 pub use reply::{Reply, Timing};

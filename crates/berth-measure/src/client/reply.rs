@@ -28,10 +28,10 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// (last token − first token) / tokens after the first; none for a single token.
+    /// (last token − first token) / tokens after the first; none unless tokens came at two times.
     pub fn tpot_ms(&self) -> Option<f64> {
         let later = self.output_tokens.checked_sub(self.first_tokens).filter(|&later| later > 0)?;
-        Some((self.last_token_ms - self.ttft_ms) / f64::from(later))
+        Some((self.last_token_ms - self.ttft_ms) / f64::from(later)).filter(|&ms| ms > 0.0)
     }
 }
 

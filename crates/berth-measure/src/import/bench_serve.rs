@@ -115,6 +115,7 @@ impl ServerInfo {
             replicas: self.dp_size.filter(|_| self.enable_dp_attention != Some(true)),
             weight_dtype: self.quantization,
             kv_dtype: self.kv_cache_dtype.filter(|dtype| dtype != "auto"),
+            dp_attention: self.enable_dp_attention == Some(true),
             speculative: self.speculative_algorithm.is_some(),
         }
     }

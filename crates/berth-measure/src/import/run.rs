@@ -51,6 +51,7 @@ pub struct Server {
     pub replicas: Option<u32>,
     pub weight_dtype: Option<String>,
     pub kv_dtype: Option<String>,
+    pub dp_attention: bool,
     pub speculative: bool,
 }
 
@@ -71,6 +72,15 @@ fn rate<S: Serializer>(rps: &Option<f64>, serializer: S) -> Result<S::Ok, S::Err
 }
 
 impl Run {
+    pub(crate) fn place(&self) -> String {
+        format!("{}, run {}", self.file, self.run)
+    }
+
+    /// Each warning after the file and run that it is about.
+    pub fn located_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| format!("{}: {warning}", self.place()))
+    }
+
     /// Refuses a run that measured nothing, and flags what is doubtful in one that did.
     pub(super) fn checked(mut self) -> Result<Self, String> {
         let failed = self.failed.unwrap_or(0);
