@@ -1,5 +1,35 @@
 """Plan, estimate and calibrate the serving of language models."""
 
+from . import queueing
 from ._native import __version__
+from .backend import Backend, SimBackend
+from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot
+from .estimate import Estimate, estimate
+from .queueing import FleetSizing, concurrent_prefill_ttft_ms, erlang_c, size_replicas
+from .silicon import FLEET, SiliconProfile
+from .workload import MODELS, ComputeSignature, ModelSpec, WorkloadSpec, profile
 
-__all__ = ["__version__"]
+__all__ = [
+    "FLEET",
+    "MODELS",
+    "Backend",
+    "ComputeSignature",
+    "Estimate",
+    "FleetSizing",
+    "ModelSpec",
+    "PlacementClient",
+    "PlacementHandle",
+    "PlacementPolicy",
+    "SiliconProfile",
+    "SimBackend",
+    "WorkloadSpec",
+    "__version__",
+    "concurrent_prefill_ttft_ms",
+    "erlang_c",
+    "estimate",
+    "min_cost",
+    "min_tpot",
+    "profile",
+    "queueing",
+    "size_replicas",
+]

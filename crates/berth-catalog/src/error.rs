@@ -35,7 +35,7 @@ macro_rules! invalid {
 pub(crate) use invalid;
 
 /// Refuses NaN and any number outside the range.
-pub(crate) fn in_range(name: &str, value: f64, least: f64, most: f64) -> Result<f64> {
+pub fn in_range(name: &str, value: f64, least: f64, most: f64) -> Result<f64> {
     if (least..=most).contains(&value) {
         Ok(value)
     } else {

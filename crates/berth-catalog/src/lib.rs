@@ -13,7 +13,7 @@ mod silicon;
 
 pub use dtype::Dtype;
 pub use engine::{Engine, EngineDefaults, EngineKind, Schedule};
-pub use error::{Error, Result};
+pub use error::{Error, Result, in_range};
 pub use model::{
     Attention, AttentionKind, Coverage, Experts, Latent, Model, Params, Quantization, Recurrent, Sparse,
     Summary, WeightPart, Weights,

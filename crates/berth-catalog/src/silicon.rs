@@ -9,7 +9,7 @@ use crate::error::{in_range, invalid};
 use crate::{Dtype, Result, check_price_hr, own};
 
 /// One chip, as its datasheet has it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Silicon {
     pub key: String,
@@ -68,6 +68,18 @@ pub enum SiliconClass {
     Tpu,
     Neuron,
     Cpu,
+}
+
+impl SiliconClass {
+    /// The family of a chip that names none. GPUs differ too much to share one.
+    pub fn family(self) -> &'static str {
+        match self {
+            Self::Gpu => "",
+            Self::Tpu => "tpu",
+            Self::Neuron => "neuron",
+            Self::Cpu => "cpu",
+        }
+    }
 }
 
 /// How the chips of a node are joined.
@@ -142,7 +154,10 @@ impl Silicon {
         }
         fields.insert("key".into(), own::stem(file).into());
         fields.extend(given);
-        let silicon: Self = own::read(file, text, fields)?;
+        let mut silicon: Self = own::read(file, text, fields)?;
+        if silicon.family.is_empty() {
+            silicon.family = silicon.class.family().to_owned();
+        }
         silicon.check().map_err(|error| error.within(file))?;
         Ok(silicon)
     }
@@ -177,6 +192,14 @@ impl Silicon {
         ];
         for (field, value, least, most) in figures {
             value.map(|value| in_range(field, value, least, most)).transpose()?;
+        }
+        let families = || CATALOG.iter().map(|silicon| &silicon.family);
+        if !self.family.is_empty() && !families().any(|family| *family == self.family) {
+            return Err(invalid!(
+                "unknown family {}{}",
+                excerpt(&self.family),
+                did_you_mean(&self.family, families())
+            ));
         }
         if self.chips_per_node > 1 && self.link == Link::None {
             return Err(invalid!("`chips_per_node` is above 1, so `link` must say how the chips are joined"));

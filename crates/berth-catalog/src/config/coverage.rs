@@ -83,7 +83,7 @@ impl Coverage {
         }
     }
 
-    pub(super) fn params_of(&self, model: &Model) -> f64 {
+    pub(crate) fn params_of(&self, model: &Model) -> f64 {
         let p = &model.params;
         self.attention * p.attention as f64
             + self.recurrent * p.recurrent as f64

@@ -12,7 +12,7 @@ use crate::error::invalid;
 pub(crate) type Object = serde_json::Map<String, Value>;
 
 /// No width, count or context of a real model comes near this.
-const MAX_FIELD: u64 = 1 << 27;
+pub(super) const MAX_FIELD: u64 = 1 << 27;
 
 /// Where a multimodal config keeps its text model.
 const TEXT_SECTIONS: [&str; 3] = ["text_config", "llm_config", "language_config"];

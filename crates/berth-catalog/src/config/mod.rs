@@ -8,17 +8,19 @@ mod layers;
 mod mixers;
 mod quantization;
 
-use berth_files::{did_you_mean, excerpt};
+use berth_files::{did_you_mean, excerpt, thousands};
 use serde_json::Value;
 
 use family::Family;
-use fields::Fields;
 pub(crate) use fields::Object;
+use fields::{Fields, MAX_FIELD};
 use layers::{Feed, Mixer, Stack};
 
 use crate::error::invalid;
 use crate::model::MAX_PARAMS;
 use crate::{Dtype, Error, Model, Params, Recurrent, Result};
+
+const ASSUMED_CONTEXT_TOKENS: u32 = 131_072;
 
 /// Sizes a checkpoint's config. `beside` is the `hf_quant_config.json` that lies next to it, if any.
 pub(crate) fn size(name: &str, config: &Object, beside: Option<&Object>) -> Result<Model> {
@@ -52,7 +54,7 @@ fn sized<'a>(name: &str, config: &'a Object, beside: Option<&Object>) -> Result<
         Some(_) => error.within(format_args!("architecture {}", excerpt(model_type))),
         None => family::refusal(model_type, error),
     })?;
-    quantization::apply(&mut model, &fields, beside)?;
+    quantization::apply(&mut model, &fields, beside);
     if listed.is_none() {
         Family::confirm(model_type, &fields)?;
         model.assumptions.push(format!(
@@ -67,7 +69,8 @@ fn sized<'a>(name: &str, config: &'a Object, beside: Option<&Object>) -> Result<
 fn decoder(name: &str, model_type: &str, fields: &Fields, family: &Family) -> Result<Model> {
     let h = fields.float(&["hidden_size", "n_embd", "d_model", "n_embed"])?;
     let vocab = fields.float(&["vocab_size", "padded_vocab_size"])?;
-    let context = context_tokens(fields)?;
+    let stated_context = context_tokens(fields)?;
+    let context = stated_context.unwrap_or(ASSUMED_CONTEXT_TOKENS);
     let has_experts = fields.count(feeds::EXPERT_COUNT)?.is_some_and(|count| count > 1);
     let stack = Stack::read(fields, h, context, has_experts)?;
     let layers = stack.layers.len() as u32;
@@ -143,7 +146,13 @@ fn decoder(name: &str, model_type: &str, fields: &Fields, family: &Family) -> Re
         dtype: if half { Dtype::Fp16 } else { Dtype::Bf16 },
         quantization: None,
         kv_dtype: None,
-        assumptions: Vec::new(),
+        assumptions: match stated_context {
+            Some(_) => Vec::new(),
+            None => vec![format!(
+                "the config states no context, so {} tokens are assumed",
+                thousands(context.into())
+            )],
+        },
     })
 }
 
@@ -156,8 +165,8 @@ fn whole(count: f64) -> Result<u64> {
 }
 
 /// The stated context, or what YaRN stretches it to, as engines take it.
-fn context_tokens(fields: &Fields) -> Result<u32> {
-    let stated = fields.require(&[
+fn context_tokens(fields: &Fields) -> Result<Option<u32>> {
+    let stated = fields.size(&[
         "max_position_embeddings",
         "n_positions",
         "seq_length",
@@ -170,7 +179,9 @@ fn context_tokens(fields: &Fields) -> Result<u32> {
         let yarn = Fields::of(rope).text(&["rope_type", "type"]) == Some("yarn");
         Some(number("factor")? * number("original_max_position_embeddings")?).filter(|_| yarn)
     });
-    Ok(stated.max(stretched.unwrap_or(0.0).min(f64::from(1 << 27)) as u32))
+    Ok(stated.max(
+        stretched.filter(|tokens| (1.0..=MAX_FIELD as f64).contains(tokens)).map(|tokens| tokens as u32),
+    ))
 }
 
 /// A vision transformer's blocks, to within a few percent: attention 4·h² and a plain MLP.

@@ -19,12 +19,17 @@ const SKIP_LISTS: [&str; 6] = [
 ];
 
 /// Sets the model's quantisation and KV type from its config, or else from the file beside it.
-pub(super) fn apply(model: &mut Model, config: &Fields, beside: Option<&Object>) -> Result<()> {
+pub(super) fn apply(model: &mut Model, config: &Fields, beside: Option<&Object>) {
     let Some(section) = config.section(&["quantization_config", "compression_config"]).or(beside) else {
-        return Ok(());
+        return;
     };
     let fields = Fields::of(section.get("quantization").and_then(Value::as_object).unwrap_or(section));
-    let mut quantization = format(&fields, model)?;
+    let mut quantization = format(&fields, model).unwrap_or_else(|cause| {
+        model.assumptions.push(format!(
+            "{cause}, so its weights are taken as 16-bit unless --weight-dtype says otherwise"
+        ));
+        None
+    });
     if let Some(quantization) = &mut quantization {
         let skipped = SKIP_LISTS.iter().filter_map(|name| fields.list(name)).flatten();
         quantization.covers = quantization.covers.less(Modules::named(skipped).share_of(model));
@@ -34,17 +39,11 @@ pub(super) fn apply(model: &mut Model, config: &Fields, beside: Option<&Object>)
     if fields.text(&["kv_cache_quant_algo"]) == Some("FP8") || scheme.is_some_and(|s| s["num_bits"] == 8) {
         model.kv_dtype = Some(Dtype::Fp8);
     }
-    Ok(())
 }
 
 /// `None` where only the KV cache is quantised.
 fn format(fields: &Fields, model: &Model) -> Result<Option<Quantization>> {
-    let unknown = |what: &str| {
-        invalid!(
-            "cannot size the quantisation {}; use the base model's config with --weight-dtype",
-            excerpt(what)
-        )
-    };
+    let unknown = |what: &str| invalid!("the quantisation {} is not known", excerpt(what));
     if let Some(algorithm) = fields.text(&["quant_algo"]) {
         return Ok(Some(match algorithm.to_ascii_uppercase().as_str() {
             "W4A16_NVFP4" => Quantization { arithmetic: None, ..Quantization::plain(Dtype::Nvfp4) },

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use summary::{AttentionKind, Summary};
 pub use weights::{Coverage, Quantization, WeightPart, Weights};
 
-use crate::Dtype;
+use crate::error::in_range;
+use crate::{Dtype, Result};
 
 /// Dozens of times the largest model in use.
 pub(crate) const MAX_PARAMS: f64 = 1e14;
@@ -135,6 +136,48 @@ impl Attention {
 }
 
 impl Model {
+    /// Refuses counts that no sizing gives, for a model that was read back from a file.
+    pub fn check(&self) -> Result<()> {
+        let within =
+            |name, value: u32, least: u32, most: u32| in_range(name, value.into(), least.into(), most.into());
+        let (attention, p) = (&self.attention, &self.params);
+        let layers = within("layers", self.layers, 1, u16::MAX.into())? as u32;
+        within("window_layers", attention.window_layers, 0, layers)?;
+        within("full_layers", attention.full_layers, (attention.window_layers == 0).into(), layers)?;
+        within("window_tokens", attention.window_tokens, (attention.window_layers > 0).into(), u32::MAX)?;
+        within("kv_heads", attention.kv_heads, 1, attention.heads)?;
+        for (name, size) in [
+            ("hidden_size", self.hidden_size),
+            ("context_tokens", self.context_tokens),
+            ("head_dim", attention.head_dim),
+            ("value_head_dim", attention.value_head_dim),
+        ] {
+            within(name, size, 1, 1 << 28)?;
+        }
+        if let Some(experts) = self.experts {
+            within("per_token", experts.per_token, 1, experts.count)?;
+            within("experts.layers", experts.layers, 1, layers)?;
+        }
+        if let Some(quantization) = &self.quantization {
+            in_range("bytes_per_weight", quantization.bytes_per_weight, 0.125, 4.0)?;
+            in_range("covers", quantization.covers.params_of(self), 0.0, 8.0 * MAX_PARAMS)?;
+        }
+        for count in [
+            p.attention,
+            p.recurrent,
+            p.mlp,
+            p.shared_experts,
+            p.routed_experts,
+            p.other,
+            p.embedding,
+            p.head,
+            p.vision,
+        ] {
+            in_range("params", count as f64, 0.0, MAX_PARAMS)?;
+        }
+        Ok(())
+    }
+
     pub fn total_params(&self) -> u64 {
         let p = &self.params;
         p.attention
