@@ -5,6 +5,7 @@
 
 mod check;
 mod error;
+mod json;
 mod limits;
 mod lower;
 mod options;
@@ -24,8 +25,16 @@ pub fn compile(source: &str, options: &Options) -> Result<Program, Error> {
     compile_in(source, Path::new(""), options)
 }
 
-/// Compiles program text whose `trace` file, if any, is relative to `folder`.
-pub fn compile_in(source: &str, folder: &Path, options: &Options) -> Result<Program, Error> {
+/// Compiles the text of the file at `path`: a compiled program if it is named `.json`, else source whose
+/// `trace` file, if any, is looked for beside it.
+pub fn compile_file(path: &Path, text: &str, options: &Options) -> Result<Program, Error> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return Program::from_json(text, options);
+    }
+    compile_in(text, path.parent().unwrap_or(Path::new("")), options)
+}
+
+fn compile_in(source: &str, folder: &Path, options: &Options) -> Result<Program, Error> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err(Error::new(format!("a program's text is at most {} MiB", MAX_SOURCE_BYTES >> 20)));
     }

@@ -14,3 +14,7 @@ pub(crate) fn written(_ast: &Ast) -> Result<()> {
 pub(crate) fn compiled(_program: &Program, _facts: &Facts) -> Result<()> {
     Ok(())
 }
+
+pub(crate) fn loaded(_program: &Program) -> Result<()> {
+    Ok(())
+}

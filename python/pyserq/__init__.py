@@ -1,0 +1,34 @@
+"""Compile and simulate serQ programs: the pyserq 0.1.5 interface, on berth's simulator."""
+
+from berth._native.serq import (
+    IR_VERSION,
+    REPORT_VERSION,
+    Claim,
+    Gauge,
+    Observe,
+    Pool,
+    Program,
+    Report,
+    Rng,
+    Stage,
+    compile,
+    read_trace,
+    run,
+)
+from berth._native.serq import __version__ as __version__
+
+__all__ = [
+    "IR_VERSION",
+    "REPORT_VERSION",
+    "Claim",
+    "Gauge",
+    "Observe",
+    "Pool",
+    "Program",
+    "Report",
+    "Rng",
+    "Stage",
+    "compile",
+    "read_trace",
+    "run",
+]
