@@ -24,9 +24,8 @@ pub struct Given<'a> {
     pub model: Option<Model>,
     /// Measurements that name another accelerator are left out.
     pub silicon: Option<Silicon>,
-    /// These replace the catalog's entries of the same name.
+    /// For records, these replace the catalog's models of the same name.
     pub own_models: Vec<Model>,
-    pub own_silicon: Vec<Silicon>,
     /// Puts the user's flags over the layout that a file gives.
     pub layout: Option<&'a dyn Fn(Layout) -> Layout>,
     /// Whether those flags say how many chips a replica has.
@@ -109,9 +108,9 @@ impl Measurements {
 
     fn subject_of(&mut self, record: &Record, given: &Given) -> Result<Subject> {
         let own_model = given.own_models.iter().find(|model| model.name == record.model_name);
+        let own_model = own_model.filter(|_| !record.describes_model());
         let model = own_model.cloned().map_or_else(|| record.model(given.model.as_ref()), Ok)?;
-        let own_silicon = given.own_silicon.iter().find(|silicon| silicon.key == record.silicon);
-        let silicon = given.silicon.as_ref().or(own_silicon).cloned().map_or_else(|| record.silicon(), Ok)?;
+        let silicon = given.silicon.clone().map_or_else(|| record.silicon(), Ok)?;
         let layout = record.layout(&model)?;
         self.settle(model.into(), silicon.into(), layout, record.states_layout(), given)
     }

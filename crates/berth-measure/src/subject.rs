@@ -89,7 +89,7 @@ impl Record {
     /// `otherwise` stands for a model that the record neither describes nor names from the catalog.
     pub(crate) fn model(&self, otherwise: Option<&Model>) -> Result<Model> {
         match (self.extra::<Model>(MODEL)?, otherwise) {
-            (Some(model), _) => Ok(model),
+            (Some(model), _) => model.check().map(|()| model).map_err(|error| Error::new(error).about(MODEL)),
             (None, Some(model)) => Ok(Model::find(&self.model_name).unwrap_or_else(|_| model.clone())),
             (None, None) => Model::load(&self.model_name)
                 .map_err(|error| Error::new(error).remedy("describe it with --model")),
@@ -102,6 +102,10 @@ impl Record {
             None => Silicon::load(&self.silicon)
                 .map_err(|error| Error::new(error).remedy("describe it with --silicon")),
         }
+    }
+
+    pub(crate) fn describes_model(&self) -> bool {
+        self.extra.contains_key(MODEL)
     }
 
     pub(crate) fn states_layout(&self) -> bool {

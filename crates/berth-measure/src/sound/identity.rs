@@ -64,10 +64,11 @@ pub(super) fn check(served: &Served, model: &Model, claim: &Claim) -> Result<Vec
     let total = model.total_params() as f64;
     let agrees = |params: f64| (params / total).max(total / params) < PARAMS_FACTOR;
     let size = served.params.map(|params| params as f64).or_else(|| names.iter().find_map(|name| size(name)));
-    let own = [Some(&model.name), model.checkpoint.as_ref(), Some(&model.architecture)];
-    let own: Vec<_> = own.into_iter().flatten().flat_map(|name| words(name)).collect();
+    let own: Vec<_> = model.checkpoint.iter().chain([&model.name]).flat_map(|name| words(name)).collect();
     let (own, theirs) = (families(&own), families(&names.concat()));
-    let same_family = own.iter().any(|family| theirs.contains(family));
+    // Many families share an architecture, so it can confirm a model but never rule one out.
+    let architecture = families(&words(&model.architecture));
+    let same_family = own.iter().chain(&architecture).any(|family| theirs.contains(family));
 
     let id = excerpt(served.root.as_ref().unwrap_or(&served.id));
     let name = excerpt(&model.name);

@@ -32,6 +32,8 @@ use log::Log;
 const MAX_FAILED_CELLS: u32 = 5;
 /// A reply may fall short of the length asked for by this share without a warning.
 const SHORT_OUTPUT: f64 = 0.05;
+/// A client that is late by less than this share of a cell's prefill and decode is not warned of.
+const LATE_SHARE: f64 = 0.02;
 /// Keys of the sizes that were asked for, by which a resumed run knows its cells.
 const ASKED_PROMPT: &str = "requested_prompt_tokens";
 const ASKED_OUTPUT: &str = "requested_output_tokens";
@@ -222,7 +224,9 @@ impl Sounding {
         if burst.output_tokens < (1.0 - SHORT_OUTPUT) * f64::from(cell.output_tokens) {
             warn(&format!("the server stopped after {:.0} tokens, which is recorded", burst.output_tokens));
         }
-        server::lateness(burst.late_ms).iter().for_each(|warning| warn(warning));
+        if burst.late_ms > LATE_SHARE * burst.tail_ttft_ms.min(burst.mean_tpot_ms * burst.output_tokens) {
+            server::lateness(burst.late_ms).iter().for_each(|warning| warn(warning));
+        }
         let mut record = Record {
             avg_prompt_tokens: prompt_tokens.round() as u32,
             avg_output_tokens: burst.output_tokens.round() as u32,

@@ -1,0 +1,13 @@
+"""`berth validate`."""
+
+from collections.abc import Sequence
+
+from . import _run
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    _run("validate", argv)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+from os import PathLike
+
+from ..silicon import SiliconProfile
+from ..workload import ModelSpec
+
+SCHEMA: int
+
+def check_records(records: list[str]) -> None: ...
+def read_records(path: str | PathLike[str]) -> list[str]: ...
+def write_records(records: list[str], path: str | PathLike[str]) -> None: ...
+def calibrate(
+    prior: SiliconProfile, records: list[str], models: list[ModelSpec], holdout_frac: float
+) -> tuple[SiliconProfile, str, list[str]]: ...
