@@ -19,7 +19,7 @@ use crate::{Case, Figures, Score, Scores, Simulator};
 const CORRECTIONS: usize = 2;
 /// Moving a parameter over its whole range costs as much as about this many rows that are 100% off.
 /// That holds a parameter that the table says nothing about at its start.
-const PULL_TO_START: f64 = 1.0;
+const PULL_TO_START: f64 = 0.3;
 /// Rows of a group share their errors, so a row's weight falls with this power of the group's size.
 const GROUP_DISCOUNT: f64 = 0.25;
 /// Fewer left-out rows than this say too little about a band.

@@ -36,6 +36,7 @@ constants! {
     ExpertHalfWidth "expert_half_width",
     RoutingSpread "routing_spread",
     ActivationPasses "activation_passes",
+    RoutedPasses "routed_passes",
     LayerUs "layer_us",
     ExpertLayerUs "expert_layer_us",
     LatentLayerUs "latent_layer_us",

@@ -53,9 +53,9 @@ impl StepCost {
         let read_s =
             |part: WeightPart| (part.bytes + h.packed(part) * (1.0 / c[FourBitReadSpeed] - 1.0)) / bytes_s;
         let quantizes = shard.dense.low_precision_params > 0.0 && h.low_precision_ratio > 1.0;
-        let kernels_us = h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs])
-            + h.expert_layers() * c[ExpertLayerUs]
-            + h.latent_layers * c[LatentLayerUs];
+        let kernels_us =
+            h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs]) + h.expert_layers() * c[ExpertLayerUs] + h.latent_layers * c[LatentLayerUs];
+        let passes = h.layers * c[ActivationPasses] + h.routed_copies * c[RoutedPasses];
         let exchanges = exchanges(h, c);
         Self {
             kernels_s: kernels_us * c[VendorKernelFactor] * 1e-6,
@@ -66,7 +66,7 @@ impl StepCost {
             expert_token_s: h.active_share() * Hardware::token_flops(shard.experts, speedup)
                 / (flops_s * c[ExpertSpeed]),
             head_token_s: 2.0 * shard.head.params / flops_s,
-            activation_token_s: c[ActivationPasses] * h.layers * h.hidden_bytes / bytes_s,
+            activation_token_s: passes * h.hidden_bytes / bytes_s,
             collective_s: exchanges.latency_s,
             collective_token_s: exchanges.byte_s * h.hidden_bytes,
             pair_s: h.pair_flops / attention_flops_s,

@@ -19,6 +19,8 @@ pub(crate) struct Hardware {
     pub(super) experts: Option<Experts>,
     /// The slice of an expert's width on one rank; infinite without experts.
     pub(super) expert_slice: f64,
+    /// Copies of a token's hidden state that a rank's experts take, over all layers.
+    pub(super) routed_copies: f64,
     /// One token's hidden state.
     pub(super) hidden_bytes: f64,
     /// Operations for one pair of query and key over all layers: in a prompt, in a decode, in an indexer.
@@ -81,6 +83,10 @@ impl Hardware {
             experts: model.experts,
             expert_slice: model.experts.map_or(f64::INFINITY, |experts| {
                 f64::from(experts.width) / f64::from(settings.tp / settings.ep)
+            }),
+            routed_copies: model.experts.map_or(0.0, |experts| {
+                let sent = f64::from(experts.layers) * f64::from(experts.per_token);
+                sent * f64::from(settings.attention_dp()) / f64::from(settings.ep)
             }),
             hidden_bytes: f64::from(model.hidden_size) * model.dtype.bytes(),
             pair_flops,
