@@ -1,0 +1,146 @@
+//! What every page is made of. All text is escaped by the template.
+
+use serde::Serialize;
+
+use super::chart::{Chart, Drawing};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Tone {
+    #[default]
+    Plain,
+    /// The answer, among its rivals.
+    Pick,
+    Good,
+    Warn,
+    Bad,
+}
+
+#[derive(Serialize)]
+pub(super) struct Page {
+    /// What kind of page it is.
+    pub(super) kind: &'static str,
+    /// What it is about.
+    pub(super) subject: String,
+    /// The answer in one line.
+    pub(super) headline: String,
+    pub(super) badges: Vec<Cell>,
+    pub(super) lead: String,
+    pub(super) figures: Vec<Figure>,
+    pub(super) sections: Vec<Section>,
+}
+
+/// A number set large.
+#[derive(Serialize)]
+pub(super) struct Figure {
+    label: String,
+    value: String,
+    note: String,
+}
+
+impl Figure {
+    pub(super) fn new(label: impl ToString, value: impl ToString, note: impl ToString) -> Self {
+        Self { label: label.to_string(), value: value.to_string(), note: note.to_string() }
+    }
+}
+
+/// Shown only if it has a block.
+#[derive(Serialize)]
+pub(super) struct Section {
+    heading: String,
+    intro: String,
+    blocks: Vec<Block>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", content = "of", rename_all = "lowercase")]
+enum Block {
+    Charts(Vec<Drawing>),
+    /// A heading that starts with `>` is over figures.
+    Table {
+        headings: Vec<String>,
+        rows: Vec<Vec<Cell>>,
+    },
+    Facts(Vec<(String, String)>),
+    List(Vec<String>),
+    Command(String),
+}
+
+/// Text, in a coloured badge unless it is plain, and a smaller remark after it.
+#[derive(Serialize)]
+pub(super) struct Cell {
+    text: String,
+    tone: Tone,
+    remark: String,
+}
+
+impl Cell {
+    pub(super) fn badge(text: impl ToString, tone: Tone) -> Self {
+        Self { text: text.to_string(), tone, remark: String::new() }
+    }
+
+    pub(super) fn remark(self, remark: impl ToString) -> Self {
+        Self { remark: remark.to_string(), ..self }
+    }
+}
+
+impl<S: AsRef<str>> From<S> for Cell {
+    fn from(text: S) -> Self {
+        Self::badge(text.as_ref(), Tone::Plain)
+    }
+}
+
+impl Section {
+    pub(super) fn new(heading: impl ToString, intro: impl ToString) -> Self {
+        Self { heading: heading.to_string(), intro: intro.to_string(), blocks: Vec::new() }
+    }
+
+    fn with<T>(mut self, items: impl IntoIterator<Item = T>, block: impl FnOnce(Vec<T>) -> Block) -> Self {
+        let items: Vec<_> = items.into_iter().collect();
+        self.blocks.extend((!items.is_empty()).then(|| block(items)));
+        self
+    }
+
+    pub(super) fn charts(self, charts: impl IntoIterator<Item = Chart>) -> Self {
+        self.with(charts.into_iter().filter_map(Chart::draw), Block::Charts)
+    }
+
+    pub(super) fn table<S: ToString>(
+        self,
+        headings: &[S],
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> Self {
+        self.with(rows, |rows| Block::Table { headings: headings.iter().map(S::to_string).collect(), rows })
+    }
+
+    pub(super) fn facts<'a>(self, facts: impl IntoIterator<Item = (&'a str, String)>) -> Self {
+        self.with(facts.into_iter().map(|(name, fact)| (name.to_owned(), fact)), Block::Facts)
+    }
+
+    pub(super) fn list<S: ToString>(self, items: impl IntoIterator<Item = S>) -> Self {
+        self.with(items.into_iter().map(|item| item.to_string()), Block::List)
+    }
+
+    pub(super) fn command(self, command: &str) -> Self {
+        self.with(command.lines(), |lines| Block::Command(lines.join("\n")))
+    }
+}
+
+impl Page {
+    pub(super) fn render(&self) -> String {
+        let mut templates = minijinja::Environment::new();
+        templates.add_global("version", env!("CARGO_PKG_VERSION"));
+        // A name that ends in .html turns escaping on.
+        let sources = [
+            ("page.html", include_str!("templates/page.html")),
+            ("chart.html", include_str!("templates/chart.html")),
+            ("style.css", include_str!("templates/style.css")),
+        ];
+        for (name, source) in sources {
+            templates.add_template(name, source).expect("a valid template");
+        }
+        let page =
+            templates.get_template("page.html").and_then(|page| page.render(minijinja::value::Serde(self)));
+        page.expect("a template that fits its data") + "\n"
+    }
+}
