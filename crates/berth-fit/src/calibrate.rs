@@ -224,8 +224,27 @@ impl Machine<'_> {
         if rows.iter().any(has_lone_ttft) { stage(stage(joint, Some(true)), Some(false)) } else { joint }
     }
 
+    /// A cost that is far too small has no slope to follow, so the search also starts from where the
+    /// time for each sequence, or the front end, explains half of what was measured.
+    fn best_start(&self, rows: &[Row<'_>]) -> Vec<f64> {
+        let per_sequence_us = rows.iter().filter_map(|row| {
+            Some(row.case.measured.tpot_ms? * 1e3 / f64::from(row.case.load.concurrency()?))
+        });
+        let ttft_ms = rows.iter().filter_map(|row| row.case.measured.ttft_ms);
+        let least = [(SequenceUs, quantile(per_sequence_us, 0.0)), (FrontEndMs, quantile(ttft_ms, 0.0))];
+        let start_with = |(moved, least): (Constant, Option<f64>)| {
+            let log_factor = (least? / 2.0 / self.start[moved]).ln();
+            Some(UNKNOWNS.map(|(constant, ..)| if constant == moved { log_factor } else { 0.0 }))
+        };
+        let starts = least.into_iter().filter_map(start_with).chain([[0.0; UNKNOWNS.len()]]);
+        let residuals = |point: &[f64]| self.residuals(rows, point, false);
+        let problem = Problem { residuals, bounds: &self.bounds() };
+        let minima = starts.map(|start| problem.minimise(&start));
+        minima.min_by(|a, b| problem.cost(a).total_cmp(&problem.cost(b))).expect("the prior is a start")
+    }
+
     fn fit_simulated(&self, rows: &mut [Row<'_>]) -> Vec<f64> {
-        let mut point = self.fit(rows, &[0.0; UNKNOWNS.len()]);
+        let mut point = self.fit(rows, &self.best_start(rows));
         for _ in 0..self.simulator.map_or(0, |_| 2) {
             correct(rows, &self.profile_at(&point), self.simulator);
             point = self.fit(rows, &point);

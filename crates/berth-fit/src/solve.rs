@@ -35,10 +35,13 @@ pub(crate) struct Problem<'a, F> {
 }
 
 impl<F: Fn(&[f64]) -> Vec<Residual>> Problem<'_, F> {
+    pub(crate) fn cost(&self, point: &[f64]) -> f64 {
+        (self.residuals)(point).iter().map(Residual::cost).sum()
+    }
+
     pub(crate) fn minimise(&self, start: &[f64]) -> Vec<f64> {
-        let cost_at = |point: &[f64]| (self.residuals)(point).iter().map(Residual::cost).sum::<f64>();
         let mut point = self.clamped(start.iter().copied());
-        let (mut cost, mut damping) = (cost_at(&point), 1e-2);
+        let (mut cost, mut damping) = (self.cost(&point), 1e-2);
         for _ in 0..MOST_ROUNDS {
             let (mut curvature, mut slope) = self.normal_equations(&point);
             self.hold_at_bounds(&point, &mut curvature, &mut slope);
@@ -46,7 +49,7 @@ impl<F: Fn(&[f64]) -> Vec<Residual>> Problem<'_, F> {
             while cost == before && damping < MOST_DAMPING {
                 let step = solve(&curvature, damping, &slope);
                 let trial = self.clamped(point.iter().zip(&step).map(|(x, step)| x - step));
-                let trial_cost = cost_at(&trial);
+                let trial_cost = self.cost(&trial);
                 if trial_cost < cost {
                     (point, cost, damping) = (trial, trial_cost, damping / 5.0);
                 } else {

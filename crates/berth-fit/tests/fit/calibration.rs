@@ -16,7 +16,10 @@ fn grid(model: &str, silicon: &str, truth: &Profile) -> Vec<Case> {
         let burst = case(model, silicon, 1, (prompt, 64.0), Load::Burst { concurrency });
         measured(Case { stat: Stat::Tail, ..burst }, truth)
     };
-    [1, 4, 16].into_iter().flat_map(|batch| [128.0, 512.0, 2048.0].map(|prompt| cell(batch, prompt))).collect()
+    [1, 4, 16]
+        .into_iter()
+        .flat_map(|batch| [128.0, 512.0, 2048.0].map(|prompt| cell(batch, prompt)))
+        .collect()
 }
 
 fn calibrated(cases: &[Case]) -> Calibrated {
@@ -29,14 +32,20 @@ fn constant(calibrated: &Calibrated, wanted: Constant) -> &FittedConstant {
 
 #[test]
 fn planted_efficiencies_are_recovered_despite_an_outlier() {
-    let truth = machine("a10g", &[(BandwidthEfficiency, 0.55), (ComputeEfficiency, 0.45), (FrontEndMs, 60.0)]);
+    let truth =
+        machine("a10g", &[(BandwidthEfficiency, 0.55), (ComputeEfficiency, 0.45), (FrontEndMs, 60.0)]);
     let mut cases = grid("llama3-8b", "a10g", &truth);
     cases[4].measured.tpot_ms = cases[4].measured.tpot_ms.map(|tpot| 5.0 * tpot);
     let result = calibrated(&cases);
-    for (planted, value, share) in [(BandwidthEfficiency, 0.55, 0.05), (ComputeEfficiency, 0.45, 0.08), (FrontEndMs, 60.0, 0.3)] {
+    for (planted, value, share) in
+        [(BandwidthEfficiency, 0.55, 0.05), (ComputeEfficiency, 0.45, 0.08), (FrontEndMs, 60.0, 0.3)]
+    {
         let fitted = constant(&result, planted);
         assert_near(fitted.value, value, share);
-        assert!(fitted.interval.is_some_and(|[low, high]| (low..=high).contains(&fitted.value)), "{fitted:?}");
+        assert!(
+            fitted.interval.is_some_and(|[low, high]| (low..=high).contains(&fitted.value)),
+            "{fitted:?}"
+        );
     }
     assert!(result.after.ttft.unwrap().median_pct < 3.0 && result.before.ttft.unwrap().median_pct > 25.0);
     assert_eq!(result.profile.evidence(&cases[0].silicon).support.rows, 9);
@@ -44,7 +53,10 @@ fn planted_efficiencies_are_recovered_despite_an_outlier() {
 
 #[test]
 fn a_cpu_a_hundred_times_slower_than_its_prior_is_fitted() {
-    let truth = machine("cpu-spr", &[(BandwidthEfficiency, 0.03), (ComputeEfficiency, 0.004)]);
+    let truth = machine(
+        "cpu-spr",
+        &[(BandwidthEfficiency, 0.03), (ComputeEfficiency, 0.004), (SequenceUs, 30_000.0)],
+    );
     let result = calibrated(&grid("smollm2-135m", "cpu-spr", &truth));
     let unseen = case("smollm2-135m", "cpu-spr", 1, (300.0, 200.0), Load::Closed { concurrency: 3 });
     let (fitted, real) = (predict(&unseen, &result.profile).unwrap(), predict(&unseen, &truth).unwrap());

@@ -17,7 +17,10 @@ fn every_layout_flag_may_be_a_column() {
     let layout = case.layout;
     assert_eq!(layout.engine.to_string(), "sglang@0.5");
     assert_eq!((layout.tp, layout.weight_dtype, layout.max_num_seqs), (4, Some(Dtype::Fp8), Some(64)));
-    assert_eq!((case.load, case.requests(), case.stat), (Load::Closed { concurrency: 16 }, 160, Stat::Median));
+    assert_eq!(
+        (case.load, case.requests(), case.stat),
+        (Load::Closed { concurrency: 16 }, 160, Stat::Median)
+    );
     assert_eq!((case.prompt_tokens, case.measured.tpot_ms), (921.6, Some(12.5)));
 }
 

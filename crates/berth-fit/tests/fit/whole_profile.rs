@@ -9,7 +9,8 @@ const TWO_FOLDS: FitOptions = FitOptions { folds: 2, seed: 0 };
 fn table() -> Vec<Case> {
     let mut truth = Profile::default();
     truth.values.insert("bandwidth_efficiency".into(), 0.6);
-    let deployments = ["llama3-8b", "qwen3-32b", "llama3-1b"].into_iter().flat_map(|model| [(model, 1), (model, 4)]);
+    let deployments =
+        ["llama3-8b", "qwen3-32b", "llama3-1b"].into_iter().flat_map(|model| [(model, 1), (model, 4)]);
     let loads = [(1, 256.0), (8, 4096.0), (64, 1024.0)];
     let run = |(model, tp), (concurrency, prompt)| {
         measured(case(model, "h200-sxm", tp, (prompt, 256.0), Load::Closed { concurrency }), &truth)
@@ -41,10 +42,15 @@ fn the_fit_follows_the_simulator_where_the_closed_form_differs() {
         let figures = predict(case, profile).ok()?;
         Some(Figures { tpot_ms: figures.tpot_ms.map(|tpot| tpot * 1.1), ..figures })
     };
-    let simulator = |cases: &[Case], profile: &Profile| cases.iter().map(|case| slower(case, profile)).collect();
+    let simulator =
+        |cases: &[Case], profile: &Profile| cases.iter().map(|case| slower(case, profile)).collect();
     let cases = table();
     let profile = fit(&cases, &TWO_FOLDS, Some(&simulator)).unwrap().profile;
-    assert_near(slower(&cases[0], &profile).unwrap().tpot_ms.unwrap(), cases[0].measured.tpot_ms.unwrap(), 0.03);
+    assert_near(
+        slower(&cases[0], &profile).unwrap().tpot_ms.unwrap(),
+        cases[0].measured.tpot_ms.unwrap(),
+        0.03,
+    );
 }
 
 #[test]

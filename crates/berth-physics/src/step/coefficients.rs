@@ -53,8 +53,9 @@ impl StepCost {
         let read_s =
             |part: WeightPart| (part.bytes + h.packed(part) * (1.0 / c[FourBitReadSpeed] - 1.0)) / bytes_s;
         let quantizes = shard.dense.low_precision_params > 0.0 && h.low_precision_ratio > 1.0;
-        let kernels_us =
-            h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs]) + h.expert_layers() * c[ExpertLayerUs] + h.latent_layers * c[LatentLayerUs];
+        let kernels_us = h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs])
+            + h.expert_layers() * c[ExpertLayerUs]
+            + h.latent_layers * c[LatentLayerUs];
         let passes = h.layers * c[ActivationPasses] + h.routed_copies * c[RoutedPasses];
         let exchanges = exchanges(h, c);
         Self {

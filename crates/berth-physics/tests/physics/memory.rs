@@ -12,7 +12,8 @@ fn kv_capacity_is_what_engines_have_logged() {
         ("qwen3-8b", "h100-sxm", "sglang@0.5", 4, 0.90, 1_916_167.0),
     ];
     for (model, silicon, engine, chips, share, logged) in logs {
-        let layout = Layout { engine: engine.parse().unwrap(), gpu_memory_utilization: Some(share), ..tp(chips) };
+        let layout =
+            Layout { engine: engine.parse().unwrap(), gpu_memory_utilization: Some(share), ..tp(chips) };
         assert_near(replica(model, silicon, layout).memory.kv_capacity_tokens as f64, logged, 0.02);
     }
 }

@@ -27,7 +27,10 @@ fn a_calibration_applies_to_its_accelerator_and_its_band_to_what_was_measured() 
         (on("llama3-8b", "a10g"), on("qwen3-4b", "a10g"), on("llama3-8b", "h100-sxm"));
     let efficiency = |replica: &Replica| replica.constants[Constant::BandwidthEfficiency];
     assert_eq!([&measured, &other_model, &other_chip].map(efficiency), [0.7, 0.7, 0.8]);
-    assert_eq!([&measured, &other_model, &other_chip].map(|replica| replica.evidence.slowdown()), [1.04, 1.4, 1.2]);
+    assert_eq!(
+        [&measured, &other_model, &other_chip].map(|replica| replica.evidence.slowdown()),
+        [1.04, 1.4, 1.2]
+    );
     assert_eq!((measured.evidence.tag(), measured.evidence.support.rows), ("MEASURED", 12));
 }
 

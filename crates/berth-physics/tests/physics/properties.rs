@@ -22,11 +22,15 @@ fn replicas() -> impl Strategy<Value = Replica> {
     let dtypes = vec![None, Some(Dtype::Fp8), Some(Dtype::Nvfp4), Some(Dtype::Int4)];
     let split = (0..5u32, 1..3u32, any::<bool>());
     let choices = (select(&MODELS[..]), select(Silicon::catalog()), select(engines), select(dtypes), split);
-    choices.prop_filter_map("cannot run", |(model, silicon, engine, weight_dtype, (power, pp, dp_attention))| {
-        let engine = engine.parse().unwrap();
-        let layout = Layout { engine, weight_dtype, tp: 1 << power, pp, dp_attention, ..Layout::default() };
-        Replica::new(&Model::load(model).unwrap(), &silicon, &layout, Profile::built_in()).ok()
-    })
+    choices.prop_filter_map(
+        "cannot run",
+        |(model, silicon, engine, weight_dtype, (power, pp, dp_attention))| {
+            let engine = engine.parse().unwrap();
+            let layout =
+                Layout { engine, weight_dtype, tp: 1 << power, pp, dp_attention, ..Layout::default() };
+            Replica::new(&Model::load(model).unwrap(), &silicon, &layout, Profile::built_in()).ok()
+        },
+    )
 }
 
 /// Decodes, their context, and a prompt's length. There is always a token.

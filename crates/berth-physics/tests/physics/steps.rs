@@ -7,7 +7,8 @@ use crate::{assert_near, replica, tp};
 
 fn ideal(replica: &Replica) -> StepCost {
     let mut constants = replica.constants;
-    let shares = [BandwidthEfficiency, KvReadSpeed, ComputeEfficiency, AttentionSpeed, RoutingSpread, LinkEfficiency];
+    let shares =
+        [BandwidthEfficiency, KvReadSpeed, ComputeEfficiency, AttentionSpeed, RoutingSpread, LinkEfficiency];
     shares.into_iter().for_each(|share| constants[share] = 1.0);
     constants[ExpertHalfWidth] = 0.0;
     replica.cost_with(&constants)
