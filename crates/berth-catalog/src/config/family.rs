@@ -35,7 +35,7 @@ static LLAMA_LIKE: LazyLock<Family> = LazyLock::new(Family::default);
 
 /// Parts of field names that speak of blocks which Llama lacks. In a type that is not listed, such a
 /// field must be one that the sizing has read.
-const SIGNS_OF_OTHER_BLOCKS: [&str; 22] = [
+const SIGNS_OF_OTHER_BLOCKS: [&str; 23] = [
     "mamba",
     "ssm",
     "state_size",
@@ -56,6 +56,7 @@ const SIGNS_OF_OTHER_BLOCKS: [&str; 22] = [
     "hybrid",
     "global_",
     "swa",
+    "v_head",
     "compress",
     "local_",
 ];
@@ -77,7 +78,13 @@ impl Family {
         if fields.flag("is_encoder_decoder")? || !class.is_none_or(generates) {
             return Err(refusal(model_type, "it is not a decoder-only language model"));
         }
-        Ok(&LLAMA_LIKE)
+        let activation = fields.text(&["hidden_act", "hidden_activation", "activation_function"]);
+        match activation.filter(|name| !matches!(*name, "silu" | "swish" | "swiglu")) {
+            Some(name) => {
+                Err(refusal(model_type, format!("an MLP with {} may or may not be gated", excerpt(name))))
+            }
+            None => Ok(&LLAMA_LIKE),
+        }
     }
 
     /// Refuses a type that is not listed if the sizing passed over a field that may describe a block.

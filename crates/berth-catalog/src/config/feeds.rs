@@ -14,7 +14,7 @@ const WIDTH: &[&str] = &["intermediate_size", "ffn_hidden_size", "n_inner", "ffn
 
 /// Matrices in an MLP: gate, up and down, or only the last two.
 pub(super) fn matrices(fields: &Fields, family: &Family) -> f64 {
-    let squared_relu = fields.text(&["mlp_hidden_act", "hidden_act"]) == Some("relu2");
+    let squared_relu = fields.text(&["mlp_hidden_act"]) == Some("relu2");
     if family.plain_mlp || squared_relu { 2.0 } else { 3.0 }
 }
 

@@ -81,7 +81,11 @@ fn latent(fields: &Fields, attention: &mut Attention, h: f64, kv_lora_rank: u32)
             (fields.require(&["index_n_heads"])?, fields.require(&["index_head_dim"])?);
         attention.sparse = Some(Sparse { top_tokens, index_heads, index_head_dim });
         let (heads, width) = (f64::from(index_heads), f64::from(index_head_dim));
-        params += q.unwrap_or(h) * heads * width + h * (width + heads);
+        // A layer may reuse the choice of the one before it.
+        let reusing =
+            fields.list("indexer_types").into_iter().flatten().filter(|kind| *kind == "shared").count();
+        let share = (1.0 - reusing as f64 / f64::from(attention.layers())).max(0.0);
+        params += share * (q.unwrap_or(h) * heads * width + h * (width + heads));
     }
     Ok(params)
 }
@@ -105,6 +109,8 @@ pub(super) fn recurrent(fields: &Fields, h: f64) -> Result<RecurrentBlock> {
         mamba1(fields, h)
     } else if let Some(section) = fields.section(&["linear_attn_config"]) {
         channel_gated_delta(&Fields::of(section), h)
+    } else if has("linear_num_heads") {
+        channel_gated_delta(fields, h)
     } else if let Some(kernel) = fields.size(&["conv_L_cache"])?.map(f64::from) {
         Ok(RecurrentBlock { params: 4.0 * h * h + kernel * h, state: 0.0, conv_state: h * (kernel - 1.0) })
     } else {
@@ -128,8 +134,9 @@ fn gated_delta(fields: &Fields, h: f64) -> Result<RecurrentBlock> {
 
 /// Kimi's linear attention: four full projections, and two gates through rank d.
 fn channel_gated_delta(fields: &Fields, h: f64) -> Result<RecurrentBlock> {
-    let (heads, d) = (fields.float(&["num_heads"])?, fields.float(&["head_dim"])?);
-    let (inner, kernel) = (heads * d, fields.float(&["short_conv_kernel_size"])?);
+    let (heads, d) =
+        (fields.float(&["linear_num_heads", "num_heads"])?, fields.float(&["linear_head_dim", "head_dim"])?);
+    let (inner, kernel) = (heads * d, fields.float(&["linear_conv_kernel_dim", "short_conv_kernel_size"])?);
     Ok(RecurrentBlock {
         params: 4.0 * h * inner + 2.0 * d * (h + inner) + h * heads + 3.0 * inner * kernel,
         state: inner * d,

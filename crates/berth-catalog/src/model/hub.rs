@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use berth_files::MAX_DOCUMENT_BYTES;
-use hf_hub::Cache;
-use hf_hub::api::tokio::{Api, ApiBuilder, ApiError};
-use reqwest::StatusCode;
+use hf_hub::api::tokio::{Api, ApiBuilder};
+use hf_hub::{Cache, CacheRepo};
+use reqwest::{RequestBuilder, Response, StatusCode};
 
 use super::load::{CONFIG, QUANT_CONFIG};
 use crate::error::invalid;
 use crate::{Error, Result};
+
+type Failure = Box<dyn std::error::Error>;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -42,19 +44,13 @@ pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
     if let Some(token) = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()) {
         builder = builder.with_token(Some(token));
     }
-    let download = async {
-        let api = builder.build()?;
-        // The config comes last, since finding it in the cache stands for having both.
-        match download(&api, id, QUANT_CONFIG).await {
-            Err(error) if !is_withheld(&error) => Err(error),
-            _ => download(&api, id, CONFIG).await,
-        }
-    };
+    let api = builder.build().map_err(|error| unreachable(&error))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| unreachable(&error))?;
-    match runtime.block_on(async { tokio::time::timeout(TIMEOUT, download).await }) {
-        Ok(Ok(path)) => Ok(path),
-        Ok(Err(error)) if is_withheld(&error) => Err(invalid!(
+    let download =
+        async { tokio::time::timeout(TIMEOUT, download(&api, &cache.model(id.to_owned()), id)).await };
+    match runtime.map_err(|error| unreachable(&error))?.block_on(download) {
+        Ok(Ok(Some(path))) => Ok(path),
+        Ok(Ok(None)) => Err(invalid!(
             "`{id}` is no local file, and Hugging Face has no {CONFIG} for it or withholds it; check the \
              spelling, and for a gated model set HF_TOKEN"
         )),
@@ -63,15 +59,45 @@ pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
     }
 }
 
-async fn download(api: &Api, id: &str, file: &str) -> Result<PathBuf, ApiError> {
-    let repo = api.model(id.to_owned());
-    if api.metadata(&repo.url(file)).await?.size() as u64 > MAX_DOCUMENT_BYTES {
-        return Err(std::io::Error::other(format!("{file} is over {} MiB", MAX_DOCUMENT_BYTES >> 20)).into());
+/// `ApiRepo::get` learns the commit from a ranged GET, which mirrors answer without it, and reads a body
+/// of any size. So this asks with HEAD, as the hub's Python client does, and fills the cache itself.
+async fn download(api: &Api, cache: &CacheRepo, id: &str) -> Result<Option<PathBuf>, Failure> {
+    let (client, repo) = (api.client(), api.model(id.to_owned()));
+    let Some(head) = answer(client.head(repo.url(CONFIG))).await? else { return Ok(None) };
+    let commit = head.headers().get("x-repo-commit").and_then(|commit| commit.to_str().ok());
+    let commit =
+        commit.filter(|commit| !commit.is_empty() && commit.chars().all(|c| c.is_ascii_alphanumeric()));
+    let commit = commit.ok_or("the answer names no commit")?;
+    let folder = cache.pointer_path(commit);
+    std::fs::create_dir_all(&folder)?;
+    // The config comes last, since finding it in the cache stands for having both.
+    for file in [QUANT_CONFIG, CONFIG] {
+        if let Some(response) = answer(client.get(repo.url(file))).await? {
+            berth_files::write(folder.join(file), body(response).await?)?;
+        }
     }
-    repo.download(file).await
+    cache.create_ref(commit)?;
+    Ok(cache.get(CONFIG))
 }
 
-fn is_withheld(error: &ApiError) -> bool {
-    let ApiError::RequestError(error) = error else { return false };
-    matches!(error.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
+/// `None` for a file that is missing or withheld, which the hub does not tell apart.
+async fn answer(request: RequestBuilder) -> reqwest::Result<Option<Response>> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    match response.status() {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
+        _ => response.error_for_status().map(Some).map_err(reqwest::Error::without_url),
+    }
+}
+
+async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() as u64 > MAX_DOCUMENT_BYTES {
+            return Err(format!("the file is over {} MiB", MAX_DOCUMENT_BYTES >> 20).into());
+        }
+    }
+    // A proxy's page must not stay in the cache as a config.
+    serde_json::from_slice::<serde::de::IgnoredAny>(&body).map_err(|_| "the answer is not JSON")?;
+    Ok(body)
 }
