@@ -1,1 +1,34 @@
 //! Deployments as programs, their replay, and the search for a fleet.
+//!
+//! A [`Deployment`] is written as a serQ program and simulated on a [`Workload`]: once by [`replay`],
+//! for each row of a table by [`sweep`], and hundreds of times by [`plan`].
+
+mod deployment;
+mod distribution;
+mod error;
+mod features;
+mod fleet;
+mod launch;
+mod program;
+mod replay;
+mod saved;
+mod search;
+mod sweep;
+mod target;
+mod workload;
+
+pub use deployment::{Deployment, Group, MAX_REPLICAS};
+pub use distribution::Percentiles;
+pub use error::{Error, Result};
+pub use features::{Features, Routing, Speculation};
+pub use fleet::{Fleet, FleetGroup};
+pub use program::emit_program;
+pub use replay::{Replay, ReplayOptions, ReplicaSample, Sample, Served, Summary, replay, write_requests_csv};
+pub use saved::SavedPlan;
+pub use search::{
+    ApiPrice, BreakEven, Candidate, Disaggregation, Finding, Headroom, Hour, Plan, PlanJob, Progress, Runner,
+    Scaling, Searched, Skipped, Threads, Trial, Verdict, plan,
+};
+pub use sweep::{Prediction, simulate_case, simulate_cases, sweep};
+pub use target::{Attainment, Metric, Target};
+pub use workload::{Interrupt, Workload};

@@ -1,0 +1,173 @@
+//! A fleet as it is asked for, and as it runs.
+
+use std::sync::Arc;
+
+use berth_catalog::{EngineKind, Model, Prices, Rental, Silicon};
+use berth_files::thousands;
+use berth_physics::{Evidence, Layout, Profile, Replica};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, within};
+use crate::features::Features;
+use crate::workload::Workload;
+
+/// The most replicas in a group.
+pub const MAX_REPLICAS: u32 = 4096;
+/// Where no power of two fits, `max_model_len` is a multiple of this.
+const CONTEXT_STEP_TOKENS: u32 = 256;
+
+/// Everything that decides a replay but the traffic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deployment {
+    pub model: Arc<Model>,
+    /// The replicas that decode; they prefill too unless there is a `prefill` group.
+    pub serving: Group,
+    pub prefill: Option<Group>,
+    pub features: Features,
+    pub prices: Arc<Prices>,
+    pub profile: Arc<Profile>,
+}
+
+/// Identical replicas.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub silicon: Arc<Silicon>,
+    pub layout: Layout,
+    /// Spares included.
+    pub replicas: u32,
+}
+
+impl Group {
+    pub fn new(silicon: impl Into<Arc<Silicon>>, layout: Layout, replicas: u32) -> Self {
+        Self { silicon: silicon.into(), layout, replicas }
+    }
+
+    /// The layout that a prefill replica in front of this group starts from: the same engine, types and
+    /// context, with the engine's own batch limits and no split by pipeline or experts.
+    pub fn prefill_layout(&self) -> Layout {
+        let (max_num_seqs, max_num_batched_tokens, kv_cache_tokens) = (None, None, None);
+        Layout {
+            pp: 1,
+            ep: 1,
+            dp_attention: false,
+            max_num_seqs,
+            max_num_batched_tokens,
+            kv_cache_tokens,
+            ..self.layout
+        }
+    }
+}
+
+impl Deployment {
+    /// One group, with the default features and the catalog's prices.
+    pub fn new(model: impl Into<Arc<Model>>, serving: Group, profile: impl Into<Arc<Profile>>) -> Self {
+        let (features, prices) = Default::default();
+        Self { model: model.into(), serving, prefill: None, features, prices, profile: profile.into() }
+    }
+
+    /// The whole fleet's price; none if an accelerator has no price.
+    pub fn price_hr(&self) -> Option<f64> {
+        self.groups().map(|group| Some(self.rental(group)?.price_hr)).sum()
+    }
+
+    pub(crate) fn rental(&self, group: &Group) -> Option<Rental> {
+        self.prices.rent(&group.silicon, group.layout.chips(), group.replicas)
+    }
+
+    pub(crate) fn with_replicas(&self, replicas: u32) -> Self {
+        Self { serving: Group { replicas, ..self.serving.clone() }, ..self.clone() }
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.prefill.iter().chain([&self.serving])
+    }
+
+    /// Sizes the replicas for this traffic, or says why they cannot serve it.
+    pub(crate) fn start(&self, workload: &Workload) -> Result<Running> {
+        self.features.check()?;
+        let longest = workload.longest_tokens();
+        let start = |group: &Group| {
+            within("--replicas", group.replicas, 1..=MAX_REPLICAS)?;
+            within("--spare, which counts among the replicas,", self.features.spare, 0..=group.replicas - 1)?;
+            self.replica(group, longest)
+        };
+        let (serving, prefill) = (start(&self.serving)?, self.prefill.as_ref().map(start).transpose()?);
+        if let Some(prefill) = &prefill {
+            if !matches!(serving.settings.engine.kind, EngineKind::Vllm | EngineKind::Sglang) {
+                return Err(Error::new("a prefill/decode split needs --engine vllm or sglang"));
+            }
+            if prefill.settings.kv_dtype != serving.settings.kv_dtype {
+                return Err(Error::new("both sides of a prefill/decode split need the same --kv-dtype"));
+            }
+        }
+        Ok(Running::new(serving, prefill, &self.features, workload))
+    }
+
+    /// Unless stated, `max_model_len` is the roundest length that takes in `longest` and fits.
+    pub(crate) fn replica(&self, group: &Group, longest: u32) -> Result<Replica> {
+        let mut replica =
+            Replica::with_any_context(&self.model, &group.silicon, &group.layout, &self.profile)
+                .map_err(Error::new)?;
+        let limit = group.layout.max_model_len.unwrap_or(self.model.context_tokens);
+        if longest > limit {
+            let (longest, limit) = (thousands(longest.into()), thousands(limit.into()));
+            return Err(Error::new(format!(
+                "a request of {longest} tokens is longer than the context of {limit}; use --too-long clip or drop"
+            )));
+        }
+        if group.layout.max_model_len.is_none() {
+            let round =
+                [longest.checked_next_power_of_two(), longest.checked_next_multiple_of(CONTEXT_STEP_TOKENS)];
+            let fitting =
+                round.into_iter().flatten().find(|&tokens| tokens <= replica.settings.max_model_len);
+            replica.settings.max_model_len = fitting.unwrap_or(longest);
+        }
+        replica.check_context().map_err(Error::new)?;
+        if replica.settings.engine.kind == EngineKind::LlamaCpp {
+            // Each slot owns a whole context.
+            let slots = replica.requests_that_fit(replica.settings.max_model_len.into());
+            replica.settings.max_num_seqs = slots.max(1) as u32;
+        }
+        Ok(replica)
+    }
+}
+
+/// The replicas of a deployment, sized.
+pub(crate) struct Running {
+    pub(crate) serving: Replica,
+    pub(crate) prefill: Option<Replica>,
+    /// The traffic shares prefixes and the engine keeps them.
+    pub(crate) caches_prefixes: bool,
+    /// Of the less certain group, widened for the deployment's features.
+    pub(crate) evidence: Evidence,
+}
+
+impl Running {
+    pub(crate) fn new(
+        serving: Replica,
+        prefill: Option<Replica>,
+        features: &Features,
+        workload: &Workload,
+    ) -> Self {
+        // Neither a recurrent state nor a window can be rebuilt from cached blocks alone.
+        let reusable = serving.pool.state == 0.0 && serving.pool.window_share < 1.0;
+        let caches_prefixes = features.prefix_caching && reusable && workload.shares_prefixes();
+        let wider =
+            prefill.as_ref().filter(|prefill| prefill.evidence.slowdown() > serving.evidence.slowdown());
+        let mut evidence = wider.unwrap_or(&serving).evidence.clone();
+        for replica in prefill.iter().chain([&serving]) {
+            replica.evidence.unmeasured.iter().for_each(|feature| evidence.add_unmeasured(feature));
+        }
+        let unmeasured = [
+            (caches_prefixes, "prefix caching"),
+            (prefill.is_some(), "prefill/decode disaggregation"),
+            (features.speculation.is_some(), "speculative decoding"),
+        ];
+        for (_, feature) in unmeasured.into_iter().filter(|(used, _)| *used) {
+            evidence.add_unmeasured(feature);
+        }
+        Self { serving, prefill, caches_prefixes, evidence }
+    }
+}

@@ -1,0 +1,108 @@
+//! What a deployment does beyond running replicas.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, within};
+
+const MAX_DRAFT_TOKENS: u32 = 32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Features {
+    pub routing: Routing,
+    /// On, as in vLLM and SGLang. It matters only to traffic that shares prefixes.
+    pub prefix_caching: bool,
+    pub speculation: Option<Speculation>,
+    /// From prefill to decode replicas, for each chip; the link between nodes if absent.
+    pub kv_link_gb_s: Option<f64>,
+    /// How many replicas of each group are paid for but down.
+    pub spare: u32,
+}
+
+impl Default for Features {
+    fn default() -> Self {
+        Self {
+            routing: Routing::default(),
+            prefix_caching: true,
+            speculation: None,
+            kv_link_gb_s: None,
+            spare: 0,
+        }
+    }
+}
+
+impl Features {
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(rate) = self.kv_link_gb_s {
+            within("--kv-link-gb-s", rate, 0.01..=1e4)?;
+        }
+        if let Some(speculation) = &self.speculation {
+            within("--draft-tokens", speculation.draft_tokens, 1..=MAX_DRAFT_TOKENS)?;
+            within("--acceptance-rate", speculation.acceptance_rate, 0.0..=1.0)?;
+            within("--draft-cost", speculation.draft_cost, 0.0..=1.0)?;
+        }
+        Ok(())
+    }
+}
+
+/// How a request's replica is chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Routing {
+    RoundRobin,
+    /// The fewest requests running or waiting.
+    #[default]
+    LeastLoad,
+    /// The longest cached prefix, unless that replica is much busier than another.
+    CacheAffinity,
+}
+
+const ROUTINGS: [(Routing, &str); 3] = [
+    (Routing::RoundRobin, "round-robin"),
+    (Routing::LeastLoad, "least-load"),
+    (Routing::CacheAffinity, "cache-affinity"),
+];
+
+impl fmt::Display for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(ROUTINGS[*self as usize].1)
+    }
+}
+
+impl FromStr for Routing {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = ROUTINGS.iter().find(|(_, name)| berth_files::same_name(name, text));
+        found.map(|&(routing, _)| routing).ok_or_else(|| {
+            let names = ROUTINGS.map(|(_, name)| name).join(", ");
+            Error::new(format!("unknown routing {}; use one of {names}", berth_files::excerpt(text)))
+        })
+    }
+}
+
+/// A draft proposes tokens, and one step of the model verifies them all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Speculation {
+    pub draft_tokens: u32,
+    /// The chance that a draft token is accepted, given that those before it were.
+    pub acceptance_rate: f64,
+    /// The time to draft one token, as a share of the model's decode step for one request.
+    pub draft_cost: f64,
+    /// For the launch line: a checkpoint, or `mtp` for the model's own prediction layers.
+    pub draft_model: Option<String>,
+}
+
+impl Speculation {
+    /// What an EAGLE head or a prediction layer costs beside a large model.
+    pub const DEFAULT_DRAFT_COST: f64 = 0.05;
+
+    /// The accepted run and the model's own next token: 1 + a + … + a^k.
+    pub fn tokens_per_step(&self) -> f64 {
+        (0..=self.draft_tokens).map(|accepted| self.acceptance_rate.powi(accepted as i32)).sum()
+    }
+}

@@ -1,0 +1,192 @@
+//! A deployment as it is reported: every setting, its price, and how to launch and replay it.
+
+use berth_catalog::Rental;
+use berth_physics::{Evidence, Layout, Replica, Settings};
+use serde::Serialize;
+
+use crate::deployment::{Deployment, Group, Running};
+use crate::error::Result;
+use crate::features::{Features, Routing};
+use crate::launch::{Launch, Role};
+use crate::workload::Workload;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Fleet {
+    pub model: String,
+    /// The replicas that decode.
+    #[serde(flatten)]
+    pub serving: FleetGroup,
+    pub prefill: Option<FleetGroup>,
+    #[serde(flatten)]
+    pub features: Features,
+    /// For the whole fleet; none if an accelerator has no price.
+    pub price_hr: Option<f64>,
+    /// Real measurements stand behind its accelerators.
+    pub measured: bool,
+    pub evidence: Evidence,
+    /// What the figures take for granted, in sentences.
+    pub assumptions: Vec<String>,
+    /// The arguments of `berth replay`, less `--model` and the traffic, that give the same figures.
+    pub replay_args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FleetGroup {
+    pub silicon: String,
+    pub replicas: u32,
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// Of one replica, as the engine logs it.
+    pub kv_capacity_tokens: u64,
+    pub rental: Option<Rental>,
+    /// The shell command that starts one replica.
+    pub launch: String,
+}
+
+impl FleetGroup {
+    /// As in `2 × (4 × h100-sxm)`, with any split other than by tensors.
+    pub fn label(&self) -> String {
+        let Settings { pp, ep, dp_attention, .. } = self.settings;
+        let stages = if pp > 1 { format!(", pp {pp}") } else { String::new() };
+        let experts = match (dp_attention, ep) {
+            (true, _) => ", dp attention".to_owned(),
+            (false, 1) => String::new(),
+            (false, ep) => format!(", ep {ep}"),
+        };
+        format!("{} × ({} × {}{stages}{experts})", self.replicas, self.settings.chips(), self.silicon)
+    }
+}
+
+impl Deployment {
+    /// The fleet that this deployment is under that traffic, without simulating it.
+    pub fn fleet(&self, workload: &Workload) -> Result<Fleet> {
+        Ok(Fleet::new(self, &self.start(workload)?, workload))
+    }
+}
+
+impl Fleet {
+    pub(crate) fn new(deployment: &Deployment, running: &Running, workload: &Workload) -> Self {
+        let describe = |group: &Group, replica: &Replica, role| FleetGroup {
+            silicon: group.silicon.key.clone(),
+            replicas: group.replicas,
+            settings: replica.settings,
+            kv_capacity_tokens: replica.memory.kv_capacity_tokens,
+            rental: deployment.rental(group),
+            launch: Launch { deployment, layout: &group.layout, replica, role }.line(),
+        };
+        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
+        let role = if prefill.is_some() { Role::Decode } else { Role::Both };
+        Self {
+            model: deployment.model.name.clone(),
+            serving: describe(&deployment.serving, &running.serving, role),
+            prefill: prefill.map(|(group, replica)| describe(group, replica, Role::Prefill)),
+            features: deployment.features.clone(),
+            price_hr: deployment.price_hr(),
+            measured: running
+                .prefill
+                .iter()
+                .chain([&running.serving])
+                .all(|replica| replica.evidence.is_measured()),
+            evidence: running.evidence.clone(),
+            assumptions: assumptions(deployment, running, workload),
+            replay_args: replay_args(deployment),
+        }
+    }
+
+    /// As in `2 × (4 × h100-sxm)`, or a prefill group, an arrow and a decode group.
+    pub fn label(&self) -> String {
+        match &self.prefill {
+            Some(prefill) => format!("{} → {}", prefill.label(), self.serving.label()),
+            None => self.serving.label(),
+        }
+    }
+
+    /// `MEASURED` or `prior`.
+    pub fn tag(&self) -> &'static str {
+        if self.measured { "MEASURED" } else { "prior" }
+    }
+}
+
+fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) -> Vec<String> {
+    let replicas = || running.prefill.iter().chain([&running.serving]);
+    let (settings, features) = (&running.serving.settings, &deployment.features);
+    let mut said = Vec::new();
+    let mut say = |holds: bool, sentence: String| said.extend(holds.then_some(sentence));
+    let unmeasured = &running.evidence.unmeasured;
+    say(
+        !unmeasured.is_empty(),
+        format!("No measurement covers {}, so the band is wider.", unmeasured.join(" or ")),
+    );
+    say(
+        replicas().any(|replica| replica.settings.nodes > 1),
+        format!("Nodes are joined at {} GB/s for each chip.", settings.node_link_gb_s),
+    );
+    say(
+        running.prefill.is_some(),
+        format!(
+            "KV moves from prefill to decode at {} GB/s for each chip, and a proxy sends each request to both.",
+            features.kv_link_gb_s.unwrap_or(settings.node_link_gb_s)
+        ),
+    );
+    say(
+        replicas().any(|replica| replica.settings.dp_attention),
+        "The ranks of data-parallel attention are simulated as one engine with an even load.".into(),
+    );
+    say(features.speculation.is_some(), "The draft's memory is not counted.".into());
+    say(
+        features.prefix_caching && workload.shares_prefixes() && !running.caches_prefixes,
+        "This model's recurrent or sliding layers are taken to reuse no prefix.".into(),
+    );
+    say(
+        features.routing == Routing::CacheAffinity && !running.caches_prefixes,
+        "No prefix is cached, so cache affinity routes by least load.".into(),
+    );
+    say(
+        features.spare > 0,
+        format!("The figures are with {} of each group's replicas down.", features.spare),
+    );
+    said
+}
+
+fn replay_args(deployment: &Deployment) -> Vec<String> {
+    fn text(value: Option<impl ToString>) -> Option<String> {
+        value.map(|value| value.to_string())
+    }
+    let mut args = Vec::new();
+    for (side, group) in [("", Some(&deployment.serving)), ("prefill-", deployment.prefill.as_ref())] {
+        let Some(Group { silicon, layout, replicas }) = group else { continue };
+        let own = [
+            ("silicon", text(Some(&silicon.key))),
+            ("tp", text(Some(layout.tp))),
+            ("pp", text(Some(layout.pp).filter(|&pp| pp > 1))),
+            ("ep", text(Some(layout.ep).filter(|&ep| ep > 1))),
+            ("replicas", text(Some(replicas))),
+            ("max-num-batched-tokens", text(layout.max_num_batched_tokens)),
+        ];
+        args.extend(own.into_iter().filter_map(|(flag, value)| Some(format!("--{side}{flag}={}", value?))));
+        args.extend(layout.dp_attention.then(|| format!("--{side}dp-attention")));
+    }
+    let (layout, features) = (&deployment.serving.layout, &deployment.features);
+    let speculation = features.speculation.as_ref();
+    let shared = [
+        ("engine", text(Some(layout.engine).filter(|&engine| engine != Layout::default().engine))),
+        ("weight-dtype", text(layout.weight_dtype)),
+        ("kv-dtype", text(layout.kv_dtype)),
+        ("gpu-memory-utilization", text(layout.gpu_memory_utilization)),
+        ("max-num-seqs", text(layout.max_num_seqs)),
+        ("max-model-len", text(layout.max_model_len)),
+        ("block-size", text(layout.block_size)),
+        ("kv-cache-tokens", text(layout.kv_cache_tokens)),
+        ("node-link-gb-s", text(layout.node_link_gb_s)),
+        ("routing", text(Some(features.routing).filter(|&routing| routing != Routing::default()))),
+        ("kv-link-gb-s", text(features.kv_link_gb_s)),
+        ("spare", text(Some(features.spare).filter(|&spare| spare > 0))),
+        ("draft-tokens", text(speculation.map(|draft| draft.draft_tokens))),
+        ("acceptance-rate", text(speculation.map(|draft| draft.acceptance_rate))),
+        ("draft-cost", text(speculation.map(|draft| draft.draft_cost))),
+        ("draft-model", speculation.and_then(|draft| draft.draft_model.clone())),
+    ];
+    args.extend(shared.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))));
+    args.extend((!features.prefix_caching).then(|| "--no-prefix-caching".to_owned()));
+    args
+}

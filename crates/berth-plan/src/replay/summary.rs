@@ -1,0 +1,113 @@
+//! The figures of one replay.
+
+use berth_sim::Report;
+use serde::{Deserialize, Serialize};
+
+use super::samples::Rows;
+use super::served::Served;
+use crate::distribution::{Distribution, Percentiles};
+use crate::target::{Attainment, Metric};
+use crate::workload::Workload;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub requests: u64,
+    pub completed: u64,
+    /// From the first arrival to the last token.
+    pub duration_s: f64,
+    /// None, like the next two, if no request has that latency.
+    pub ttft_ms: Option<Percentiles>,
+    pub tpot_ms: Option<Percentiles>,
+    pub e2e_ms: Option<Percentiles>,
+    pub targets: Vec<Attainment>,
+    /// The share of requests that are under every target's limit; none without targets.
+    pub within_targets: Option<f64>,
+    pub output_tok_s: f64,
+    pub prompt_tok_s: f64,
+    /// US$ for a million output tokens at this traffic; none without a price.
+    pub cost_per_mtok: Option<f64>,
+    /// The cached share of prompt tokens.
+    pub prefix_hit_ratio: f64,
+    /// Of the replicas that decode, like all that follows: the mean over time and replicas.
+    pub mean_kv_usage: f64,
+    pub peak_kv_usage: f64,
+    /// Requests running on one replica.
+    pub mean_running: f64,
+    pub peak_running: u32,
+    pub preemptions: u64,
+}
+
+impl Summary {
+    pub(super) fn new(served: &[Served], workload: &Workload, report: &Report, rows: &Rows) -> Self {
+        let weight = |served: &Served| workload.weight(served.request as usize);
+        let total = |of: &dyn Fn(&Served) -> f64| served.iter().map(|s| of(s) * weight(s)).sum::<f64>();
+
+        let mut targets: Vec<_> =
+            workload.targets.iter().map(|&target| Attainment { target, value_ms: None, met: true }).collect();
+        let [ttft_ms, tpot_ms, e2e_ms] = [Metric::Ttft, Metric::Tpot, Metric::E2e].map(|metric| {
+            let values =
+                Distribution::new(served.iter().filter_map(|s| Some((s.latency_ms(metric)?, weight(s)))))?;
+            for attainment in targets.iter_mut().filter(|attainment| attainment.target.metric == metric) {
+                let value_ms = values.percentile(attainment.target.percentile);
+                (attainment.value_ms, attainment.met) =
+                    (Some(value_ms), value_ms <= attainment.target.limit_ms);
+            }
+            Some(values.percentiles())
+        });
+        let within = |served: &Served| {
+            (workload.targets.iter()).all(|t| served.latency_ms(t.metric).is_none_or(|ms| ms <= t.limit_ms))
+        };
+        let offered: f64 = workload.judged(Metric::E2e).map(|(_, _, weight)| weight).sum();
+
+        let duration_s = served.iter().map(|served| served.end_s).fold(0.0, f64::max);
+        let per_s = |tokens: f64| if duration_s > 0.0 { tokens / duration_s } else { 0.0 };
+        let prompt_tokens = total(&|served| served.prompt_tokens.into());
+        let kv = || rows.kv.iter().map(|&row| &report.pools[row]);
+        let seats = || rows.seats.iter().map(|&row| &report.pools[row]);
+        let replicas = rows.kv.len() as f64;
+        Self {
+            requests: workload.trace.requests.len() as u64,
+            completed: served.len() as u64,
+            duration_s,
+            ttft_ms,
+            tpot_ms,
+            e2e_ms,
+            within_targets: (!targets.is_empty()).then(|| total(&|served| within(served).into()) / offered),
+            targets,
+            output_tok_s: per_s(total(&|served| served.output_tokens.into())),
+            prompt_tok_s: per_s(prompt_tokens),
+            cost_per_mtok: None,
+            prefix_hit_ratio: total(&|served| served.cached_tokens.into()) / prompt_tokens.max(1.0),
+            mean_kv_usage: kv().map(|pool| pool.mean_used).sum::<f64>() / replicas / rows.kv_capacity,
+            peak_kv_usage: kv().map(|pool| pool.peak_used).fold(0.0, f64::max) / rows.kv_capacity,
+            mean_running: seats().map(|pool| pool.mean_used).sum::<f64>() / replicas,
+            peak_running: seats().map(|pool| pool.peak_used).fold(0.0, f64::max) as u32,
+            preemptions: kv().map(|pool| pool.preemptions).sum(),
+        }
+    }
+
+    /// Turns the rates of a replay of `sample` into those over the length of `whole`.
+    pub(crate) fn spread_over(self, whole: &Workload, sample: &Workload) -> Self {
+        if sample.weights.is_none() {
+            return self;
+        }
+        let share = self.duration_s / whole.trace.duration_s();
+        Self { output_tok_s: self.output_tok_s * share, prompt_tok_s: self.prompt_tok_s * share, ..self }
+    }
+
+    /// Sets the cost of a million output tokens from the fleet's price.
+    pub(crate) fn priced(self, price_hr: Option<f64>) -> Self {
+        let tokens_hr = self.output_tok_s * 3600.0;
+        Self { cost_per_mtok: price_hr.filter(|_| tokens_hr > 0.0).map(|usd| usd / tokens_hr * 1e6), ..self }
+    }
+
+    /// Every request was answered and every target met.
+    pub fn meets_targets(&self) -> bool {
+        self.completed == self.requests && self.targets.iter().all(|attainment| attainment.met)
+    }
+
+    /// The target that is furthest over its limit, or closest to it.
+    pub fn tightest(&self) -> Option<&Attainment> {
+        self.targets.iter().max_by(|a, b| a.ratio().total_cmp(&b.ratio()))
+    }
+}

@@ -1,0 +1,210 @@
+//! What to search, and the layouts that it comes to.
+
+use std::sync::Arc;
+
+use berth_catalog::{Dtype, EngineKind, Model, Prices, Silicon};
+use berth_physics::{Layout, Profile};
+use serde::Serialize;
+
+use super::capacity::ApiPrice;
+use crate::deployment::{Deployment, Group, MAX_REPLICAS};
+use crate::error::{Error, Result, within};
+use crate::features::Features;
+
+const DEFAULT_MAX_REPLICAS: u32 = 1024;
+/// Replicas of more chips than this are tried only until an accelerator has [`ENOUGH_SIZES`] that run.
+const ONE_NODE_CHIPS: u32 = 8;
+const ENOUGH_SIZES: usize = 2;
+const MAX_REPLICA_CHIPS: u32 = 64;
+const PIPELINE_STAGES: [u32; 6] = [1, 2, 3, 4, 6, 8];
+
+/// An empty list leaves that choice to the search.
+#[derive(Clone, Debug)]
+pub struct PlanJob {
+    pub model: Arc<Model>,
+    pub silicons: Vec<Silicon>,
+    /// The engine and its settings. Batch limits that are unset are searched; the split and the weights'
+    /// type come from the fields below.
+    pub layout: Layout,
+    pub tp: Vec<u32>,
+    pub pp: Vec<u32>,
+    pub ep: Vec<u32>,
+    pub dp_attention: Option<bool>,
+    /// Precision changes quality, so an empty list means the checkpoint's alone.
+    pub weight_dtypes: Vec<Dtype>,
+    pub features: Features,
+    pub prices: Arc<Prices>,
+    pub profile: Arc<Profile>,
+    pub max_replicas: u32,
+    /// Leave out accelerators without measurements.
+    pub measured_only: bool,
+    /// Also search prefill/decode splits.
+    pub disaggregation: bool,
+    pub api_price: Option<ApiPrice>,
+}
+
+/// An accelerator that the search could not use.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Skipped {
+    pub silicon: String,
+    pub reason: String,
+}
+
+impl Skipped {
+    pub const NO_PRICE: &str = "it has no price";
+}
+
+impl PlanJob {
+    /// The whole catalog at its own prices, under vLLM.
+    pub fn new(model: impl Into<Arc<Model>>) -> Self {
+        Self {
+            model: model.into(),
+            silicons: Silicon::catalog().to_vec(),
+            layout: Layout::default(),
+            tp: Vec::new(),
+            pp: Vec::new(),
+            ep: Vec::new(),
+            dp_attention: None,
+            weight_dtypes: Vec::new(),
+            features: Features::default(),
+            prices: Arc::default(),
+            profile: Arc::default(),
+            max_replicas: DEFAULT_MAX_REPLICAS,
+            measured_only: false,
+            disaggregation: false,
+            api_price: None,
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.layout.check().map_err(Error::new)?;
+        self.features.check()?;
+        within("--max-replicas", self.max_replicas, 1..=MAX_REPLICAS)?;
+        within("--spare", self.features.spare, 0..=self.max_replicas - 1)?;
+        for (flag, counts) in [("--tp", &self.tp), ("--pp", &self.pp), ("--ep", &self.ep)] {
+            counts.iter().try_for_each(|&count| within(flag, count, 1..=berth_physics::MAX_CHIPS))?;
+        }
+        if self.layout.kv_cache_tokens.is_some() && (self.silicons.len() != 1 || self.tp.len() != 1) {
+            return Err(Error::new(
+                "--kv-cache-tokens describes one layout; give one --silicon and one --tp with it",
+            ));
+        }
+        if self.disaggregation && !self.engine_splits() {
+            return Err(Error::new("--disaggregation needs --engine vllm or sglang"));
+        }
+        self.api_price.as_ref().map_or(Ok(()), ApiPrice::check)
+    }
+
+    fn engine_splits(&self) -> bool {
+        matches!(self.layout.engine.kind, EngineKind::Vllm | EngineKind::Sglang)
+    }
+
+    /// Every layout that runs and holds a request of `longest_tokens`, and the accelerators that have none.
+    pub(super) fn deployments(&self, longest_tokens: u32) -> Result<(Vec<Deployment>, Vec<Skipped>)> {
+        let (mut deployments, mut skipped) = (Vec::new(), Vec::new());
+        let wanted = |silicon: &&Silicon| !self.measured_only || self.profile.evidence(silicon).is_measured();
+        for silicon in self.silicons.iter().filter(wanted) {
+            match self.on(silicon, longest_tokens) {
+                Ok(found) => deployments.extend(found),
+                Err(reason) => skipped.push(Skipped { silicon: silicon.key.clone(), reason }),
+            }
+        }
+        if deployments.is_empty() && skipped.is_empty() {
+            return Err(Error::new("none of these accelerators is measured; leave out --measured-only"));
+        }
+        if deployments.is_empty() && skipped.iter().all(|skipped| skipped.reason == Skipped::NO_PRICE) {
+            let key = &skipped[0].silicon;
+            return Err(Error::new(format!(
+                "no accelerator here has a price; give one, as in --prices {key}=2.50"
+            )));
+        }
+        Ok((deployments, skipped))
+    }
+
+    fn on(&self, silicon: &Silicon, longest_tokens: u32) -> std::result::Result<Vec<Deployment>, String> {
+        self.prices.chip_hr(silicon).ok_or(Skipped::NO_PRICE)?;
+        let template = Deployment {
+            features: self.features.clone(),
+            prices: self.prices.clone(),
+            ..Deployment::new(
+                self.model.clone(),
+                Group::new(silicon.clone(), self.layout, 1),
+                self.profile.clone(),
+            )
+        };
+        let (mut found, mut reason) = (Vec::new(), "no split of this model suits these flags".to_owned());
+        for weight_dtype in or_default(self.weight_dtypes.iter().copied().map(Some).collect(), [None]) {
+            let mut sizes = 0;
+            for size in self.sizes(Layout { weight_dtype, ..self.layout }, silicon) {
+                let asked = !self.pp.is_empty() || (size.pp == 1 && !self.tp.is_empty());
+                if (size.pp > 1 || size.tp > ONE_NODE_CHIPS) && !asked && sizes >= ENOUGH_SIZES {
+                    continue;
+                }
+                let before = found.len();
+                for (nth, layout) in self.expert_splits(size).into_iter().enumerate() {
+                    let deployment = Deployment {
+                        serving: Group { layout, ..template.serving.clone() },
+                        ..template.clone()
+                    };
+                    match (deployment.replica(&deployment.serving, longest_tokens), deployment.price_hr()) {
+                        (Ok(_), Some(_)) if !found.contains(&deployment) => found.push(deployment),
+                        (Ok(_), Some(_)) => {}
+                        (Ok(_), None) => {
+                            reason = format!("no instance on offer holds {} chips", layout.chips())
+                        }
+                        (Err(error), _) if nth == 0 => reason = error.to_string(),
+                        (Err(_), _) => {}
+                    }
+                }
+                sizes += usize::from(found.len() > before);
+            }
+        }
+        if found.is_empty() { Err(reason) } else { Ok(found) }
+    }
+
+    /// Tensor and pipeline sizes, fewest chips first.
+    fn sizes(&self, base: Layout, silicon: &Silicon) -> Vec<Layout> {
+        let base = Layout { tp: 1, pp: 1, ep: 1, dp_attention: false, ..base };
+        let usual = base.splits(&self.model, silicon, MAX_REPLICA_CHIPS);
+        if self.tp.is_empty() && self.pp.is_empty() {
+            return usual;
+        }
+        let tps =
+            or_default(self.tp.clone(), usual.iter().filter(|layout| layout.pp == 1).map(|layout| layout.tp));
+        // Stages are added unasked only between whole nodes.
+        let stages = |tp: u32| {
+            or_default(
+                self.pp.clone(),
+                PIPELINE_STAGES.into_iter().filter(move |&pp| pp == 1 || tp == ONE_NODE_CHIPS),
+            )
+        };
+        let mut sizes: Vec<_> = tps
+            .into_iter()
+            .flat_map(|tp| stages(tp).into_iter().map(move |pp| Layout { tp, pp, ..base }))
+            .collect();
+        sizes.sort_by_key(Layout::chips);
+        sizes
+    }
+
+    /// Experts cut like the other weights or kept whole; and, where tensor parallelism would copy the KV
+    /// cache, attention by data, over the same chips without a pipeline too.
+    fn expert_splits(&self, size: Layout) -> Vec<Layout> {
+        let spreads = self.model.experts.is_some() && size.tp > 1 && self.engine_splits();
+        let mut layouts = Vec::new();
+        if self.dp_attention != Some(true) {
+            let eps = or_default(self.ep.clone(), [size.ep].into_iter().chain(spreads.then_some(size.tp)));
+            layouts.extend(eps.into_iter().map(|ep| Layout { ep, ..size }));
+        }
+        let copies_cache = spreads && size.tp > self.model.attention.kv_heads && self.ep.is_empty();
+        if self.dp_attention.unwrap_or(copies_cache) {
+            let by_data = Layout { dp_attention: true, ep: 1, ..size };
+            let unpinned = self.tp.is_empty() && self.pp.is_empty();
+            layouts.push(if unpinned { Layout { tp: size.chips(), pp: 1, ..by_data } } else { by_data });
+        }
+        layouts
+    }
+}
+
+fn or_default<T>(given: Vec<T>, default: impl IntoIterator<Item = T>) -> Vec<T> {
+    if given.is_empty() { default.into_iter().collect() } else { given }
+}

@@ -1,0 +1,84 @@
+//! What a fleet is asked to serve, and how fast.
+
+use std::borrow::Cow;
+
+use berth_traffic::{Request, Trace};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, within};
+use crate::target::{Metric, Target};
+
+const MAX_CONCURRENCY: u32 = 1_000_000;
+
+/// Polled during a run; `true` ends it with [`Error::Interrupted`].
+pub type Interrupt<'a> = &'a (dyn Fn() -> bool + Sync);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Workload<'a> {
+    pub trace: Cow<'a, Trace>,
+    pub targets: Vec<Target>,
+    /// Every prompt starts with the same this many tokens. For traces without block hashes.
+    pub shared_prefix_tokens: Option<u32>,
+    /// Clients that each send their next request when the last is answered; arrival times are ignored.
+    pub concurrency: Option<u32>,
+    #[serde(skip)]
+    pub interrupt: Option<Interrupt<'a>>,
+    /// How many requests of a longer trace each one stands for; 1 if absent.
+    pub(crate) weights: Option<Vec<f32>>,
+}
+
+impl<'a> Workload<'a> {
+    /// The trace at its own times, with no targets.
+    pub fn new(trace: &'a Trace) -> Self {
+        Self {
+            trace: Cow::Borrowed(trace),
+            targets: Vec::new(),
+            shared_prefix_tokens: None,
+            concurrency: None,
+            interrupt: None,
+            weights: None,
+        }
+    }
+
+    /// The same demands on other requests.
+    pub(crate) fn with_trace(&self, trace: Trace, weights: Option<Vec<f32>>) -> Self {
+        Self { trace: Cow::Owned(trace), targets: self.targets.clone(), weights, ..*self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.trace.requests.is_empty() {
+            return Err(Error::new("the traffic has no requests"));
+        }
+        self.targets.iter().try_for_each(Target::check)?;
+        if let Some(tokens) = self.shared_prefix_tokens {
+            if self.trace.hashes.is_some() {
+                return Err(Error::new(
+                    "the trace's block hashes say what is shared; leave out --shared-prefix",
+                ));
+            }
+            let longest = self.trace.requests.iter().map(|request| request.prompt_tokens).max();
+            within("--shared-prefix, a part of the prompt,", tokens, 1..=longest.unwrap_or(1))?;
+        }
+        self.concurrency.map_or(Ok(()), |clients| within("--concurrency", clients, 1..=MAX_CONCURRENCY))
+    }
+
+    pub(crate) fn shares_prefixes(&self) -> bool {
+        self.trace.hashes.is_some() || self.shared_prefix_tokens.is_some()
+    }
+
+    pub(crate) fn longest_tokens(&self) -> u32 {
+        let lengths = self.trace.requests.iter().map(|r| r.prompt_tokens.saturating_add(r.output_tokens));
+        lengths.max().unwrap_or(0)
+    }
+
+    pub(crate) fn weight(&self, request: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| f64::from(weights[request]))
+    }
+
+    /// The requests that have this metric, with their indices and weights.
+    pub(crate) fn judged(&self, metric: Metric) -> impl Iterator<Item = (usize, &Request, f64)> {
+        (self.trace.requests.iter().enumerate())
+            .filter(move |(_, request)| metric != Metric::Tpot || request.output_tokens > 1)
+            .map(|(index, request)| (index, request, self.weight(index)))
+    }
+}
