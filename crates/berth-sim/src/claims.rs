@@ -71,7 +71,7 @@ pub(crate) fn check_iteration(world: &mut World<'_>, engine: usize, batch: &Batc
     for (index, claim) in world.script.program.claims.iter().enumerate() {
         if let ClaimKind::EveryIteration { stage, member } | ClaimKind::SomeIteration { stage, member } =
             claim.kind
-            && world.first_stage[stage] + member == world.engines[engine].stage
+            && world.stage_members[stage].start + member == world.engines[engine].stage
             && world.recorder.verdicts[index].out_of_scope.is_none()
         {
             let holds = Scope::engine(world, engine).with(Locals::Batch(batch)).value(&claim.test)? != 0.0;

@@ -21,7 +21,9 @@ pub(crate) fn run(world: &mut World<'_>, snapshot_interval: Option<f64>) -> Resu
     }
     sessions::begin(world)?;
     loop {
-        settling::settle(world)?;
+        if !world.agenda.is_empty() {
+            settling::settle(world)?;
+        }
         let (next, over) = (world.calendar.next_time(), is_over(world) || world.recorder.stopped);
         if next > world.now || over {
             read_gauges(world)?;
@@ -108,7 +110,7 @@ impl Snapshots {
         Self { interval, taken: 0, next, buffer: Snapshot::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_until(&mut self, world: &mut World<'_>, time: f64) -> Result {
         while self.next <= time && !world.recorder.stopped {
             self.take(world)?;
@@ -116,6 +118,7 @@ impl Snapshots {
         Ok(())
     }
 
+    #[inline(never)]
     fn take(&mut self, world: &mut World<'_>) -> Result {
         let snapshot = &mut self.buffer;
         (snapshot.time, snapshot.arrivals, snapshot.live) =

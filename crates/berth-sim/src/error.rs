@@ -13,6 +13,12 @@ pub struct RunError {
     pub interrupted: bool,
 }
 
+impl RunError {
+    pub(crate) fn new(message: impl fmt::Display) -> Box<Self> {
+        Box::new(Self { at: None, message: message.to_string(), interrupted: false })
+    }
+}
+
 impl fmt::Display for RunError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.at {
@@ -29,7 +35,7 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Box<RunError>>;
 
 #[cold]
 pub(crate) fn fail<T>(message: impl fmt::Display) -> Result<T> {
-    Err(Box::new(RunError { at: None, message: message.to_string(), interrupted: false }))
+    Err(RunError::new(message))
 }
 
 /// Names the place of an error that has none yet.

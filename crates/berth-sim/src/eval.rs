@@ -1,13 +1,14 @@
 //! The value of an expression, as things stand.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
-use berth_lang::program::{Distribution, Expr, PoolFn, Ref, StageFn, Var};
+use berth_lang::program::{BinaryOp, Distribution, Expr, PoolFn, Ref, StageFn, Var};
 use smallvec::SmallVec;
 
 use crate::claims;
 use crate::engine::{self, Batch, Engine};
-use crate::error::{Result, fail};
+use crate::error::{Result, RunError, fail};
 use crate::limits::EPSILON;
 use crate::random::Stream;
 use crate::rules::prefixes;
@@ -103,33 +104,50 @@ impl<'w, 'a> Scope<'w, 'a> {
         Self { locals, ..self }
     }
 
-    /// Leaves are read without a call, which halves the calls of a typical expression.
     #[inline(always)]
     pub(crate) fn value(&self, expr: &Expr) -> Result<f64> {
+        if let Expr::Number(number) = expr {
+            return Ok(*number);
+        }
+        let value = self.number(expr);
+        self.world.fault.take().map_or(Ok(value), Err)
+    }
+
+    /// Inside an expression values travel as bare numbers, which is several times faster than results.
+    /// The first error waits in the world for [`Scope::value`] to pick it up.
+    #[cold]
+    fn fault(&self, error: Box<RunError>) -> f64 {
+        self.world.fault.set(self.world.fault.take().or(Some(error)));
+        f64::NAN
+    }
+
+    #[inline(always)]
+    fn number(&self, expr: &Expr) -> f64 {
         match expr {
-            Expr::Number(number) => Ok(*number),
-            Expr::Attribute(attribute) => Ok(self.attributes.get(*attribute).copied().unwrap_or(0.0)),
-            Expr::Member => Ok(self.member as f64),
-            _ => self.compound(expr),
+            Expr::Number(number) => *number,
+            Expr::Attribute(attribute) => self.attributes.get(*attribute).copied().unwrap_or(0.0),
+            Expr::Chain(first, rest) => self.chain(first, rest),
+            Expr::Var(var) => self.variable(*var),
+            Expr::Pool(function, pool) => self.pool_function(*function, pool),
+            Expr::Member => self.member as u32 as f64,
+            _ => self.other(expr).unwrap_or_else(|error| self.fault(error)),
         }
     }
 
-    fn compound(&self, expr: &Expr) -> Result<f64> {
+    #[inline(never)]
+    fn chain(&self, first: &Expr, rest: &[(BinaryOp, Expr)]) -> f64 {
+        let mut left = self.number(first);
+        for (op, right) in rest {
+            left = op.shortcut(left).unwrap_or_else(|| op.apply(left, self.number(right)));
+        }
+        left
+    }
+
+    #[inline(never)]
+    fn other(&self, expr: &Expr) -> Result<f64> {
         match expr {
-            Expr::Chain(first, rest) => {
-                let mut left = self.value(first)?;
-                for (op, right) in rest {
-                    left = match op.shortcut(left) {
-                        Some(decided) => decided,
-                        None => op.apply(left, self.value(right)?),
-                    };
-                }
-                Ok(left)
-            }
-            Expr::Var(var) => Ok(self.variable(*var)),
             Expr::Unary(op, operand) => Ok(op.apply(self.value(operand)?)),
             Expr::Select(parts) => self.value(&parts[if self.value(&parts[0])? != 0.0 { 1 } else { 2 }]),
-            Expr::Pool(function, pool) => Ok(self.pool_function(*function, self.pool_id(pool)?)),
             Expr::Stage(function, stage) => self.stage_function(*function, self.stage_id(stage)?),
             Expr::Draw(distribution, arguments) => self.draw(*distribution, arguments),
             Expr::Price(stage, arguments) => {
@@ -137,11 +155,11 @@ impl<'w, 'a> Scope<'w, 'a> {
                 Ok(estimators.price(self.value(&arguments[0])?, self.value(&arguments[1])?))
             }
             Expr::Register { stage, register } => {
-                let engine = self.world.engine_at(self.world.first_stage[*stage])?;
+                let engine = self.world.engine_at(self.world.stage_members[*stage].start)?;
                 Ok(self.world.engines[engine].registers[*register])
             }
             Expr::Summary(summary, observation) => Ok(claims::summary(self.world, *summary, *observation)),
-            Expr::Number(_) | Expr::Attribute(_) | Expr::Member => self.value(expr),
+            _ => self.value(expr),
         }
     }
 
@@ -183,28 +201,44 @@ impl<'w, 'a> Scope<'w, 'a> {
         Ok(values)
     }
 
-    #[inline]
-    fn member_of(&self, of: &Ref, name: &str, members: usize) -> Result<usize> {
-        let index = of.index.as_deref().map_or(Ok(0.0), |index| self.value(index))?;
-        let member = index as u32;
-        if f64::from(member) == index && (member as usize) < members {
-            return Ok(member as usize);
-        }
-        fail(format!("`{name}[{index}]` does not exist; the index must be a whole number below {members}"))
+    /// The member that an index names, of those in this range of pool or stage order.
+    #[inline(always)]
+    fn member_of(&self, of: &Ref, members: &Range<usize>) -> std::result::Result<usize, f64> {
+        let Some(index) = &of.index else { return Ok(members.start) };
+        let index = self.number(index);
+        let member = members.start + index as u32 as usize;
+        if f64::from(index as u32) == index && member < members.end { Ok(member) } else { Err(index) }
+    }
+
+    #[cold]
+    fn no_member(&self, name: &str, index: f64, members: usize) -> Box<RunError> {
+        let cause =
+            format!("`{name}[{index}]` does not exist; the index must be a whole number below {members}");
+        self.world.fault.take().unwrap_or_else(|| RunError::new(cause))
+    }
+
+    #[inline(always)]
+    fn find_pool(&self, of: &Ref) -> Result<PoolId> {
+        let members = &self.world.pool_members[of.declaration];
+        let name = || &self.world.script.program.pools[of.declaration].name;
+        self.member_of(of, members).map_err(|index| self.no_member(name(), index, members.len()))
     }
 
     #[inline]
     pub(crate) fn pool_id(&self, of: &Ref) -> Result<PoolId> {
-        let spec = &self.world.script.program.pools[of.declaration];
-        Ok(self.world.first_pool[of.declaration] + self.member_of(of, &spec.name, spec.members())?)
+        let id = self.find_pool(of)?;
+        self.world.fault.take().map_or(Ok(id), Err)
     }
 
     #[inline]
     pub(crate) fn stage_id(&self, of: &Ref) -> Result<usize> {
-        let spec = &self.world.script.program.stages[of.declaration];
-        Ok(self.world.first_stage[of.declaration] + self.member_of(of, &spec.name, spec.members())?)
+        let members = &self.world.stage_members[of.declaration];
+        let name = || &self.world.script.program.stages[of.declaration].name;
+        let id = self.member_of(of, members).map_err(|index| self.no_member(name(), index, members.len()))?;
+        self.world.fault.take().map_or(Ok(id), Err)
     }
 
+    #[inline(never)]
     fn variable(&self, var: Var) -> f64 {
         let request = |field: fn(&Request) -> f64| self.task.map_or(0.0, |task| field(&task.request));
         match (var, self.locals) {
@@ -236,20 +270,23 @@ impl<'w, 'a> Scope<'w, 'a> {
         }
     }
 
-    #[inline]
-    fn pool_function(&self, function: PoolFn, id: PoolId) -> f64 {
+    #[inline(never)]
+    fn pool_function(&self, function: PoolFn, of: &Ref) -> f64 {
+        let id = match self.find_pool(of) {
+            Ok(id) => id,
+            Err(error) => return self.fault(error),
+        };
         let pool = &self.world.pools[id];
-        match function {
-            PoolFn::Used => pool.used(),
-            PoolFn::Free => pool.spec.cap - pool.used(),
-            PoolFn::Queued => pool.queue().len() as f64,
-            PoolFn::Holders => pool.holders() as f64,
-            PoolFn::BlockSize => pool.shape.block.unwrap_or(0.0),
-            PoolFn::CachedIn => self.task.map_or(0.0, |task| prefixes::cached_in(self.world, task, id)),
-            PoolFn::Matched => self.task.map_or(0.0, |task| prefixes::matched(self.world, task, id)),
-            PoolFn::Allocated => self.task.map_or(0.0, |task| {
-                task.leased(id).fold(task.held(id, &pool.shape).tokens, |sum, part| sum + part.allocation)
-            }),
+        match (function, self.task) {
+            (PoolFn::Used, _) => pool.used(),
+            (PoolFn::Free, _) => pool.spec.cap - pool.used(),
+            (PoolFn::Queued, _) => pool.queue().len() as i64 as f64,
+            (PoolFn::Holders, _) => pool.holders() as i64 as f64,
+            (PoolFn::BlockSize, _) => pool.shape.block.unwrap_or(0.0),
+            (PoolFn::CachedIn, Some(task)) => prefixes::cached_in(self.world, task, id),
+            (PoolFn::Matched, Some(task)) => prefixes::matched(self.world, task, id),
+            (PoolFn::Allocated, Some(task)) => task.allocated(id),
+            (_, None) => 0.0,
         }
     }
 

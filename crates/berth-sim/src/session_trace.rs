@@ -20,7 +20,7 @@ pub struct TraceTurn {
 pub fn read_trace(path: &Path) -> Result<Vec<Vec<TraceTurn>>, RunError> {
     berth_files::read_text(path)
         .and_then(|text| parse_trace(&path.to_string_lossy(), &text))
-        .map_err(|error| RunError { at: None, message: error.to_string(), interrupted: false })
+        .map_err(|error| *RunError::new(error))
 }
 
 /// [`read_trace`] of text in memory; `name` stands for the file in messages.

@@ -55,7 +55,7 @@ impl Activity {
     }
 
     /// Each of `jobs` jobs emits `tokens`, after this gap if it counts.
-    #[inline]
+    #[inline(always)]
     pub(super) fn emit(&mut self, jobs: usize, tokens: f64, gap: Option<f64>) {
         self.emitted += jobs as f64 * tokens;
         if let Some(gap) = gap {

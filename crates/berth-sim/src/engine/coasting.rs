@@ -17,7 +17,7 @@ const LONGEST_COAST: u64 = 4096;
 
 /// Handles the end of an engine's iteration, and of the following ones that end before `until` and
 /// before any other event. Gives how many ended; 0 if the first needs the plain path.
-#[inline]
+#[inline(never)]
 pub(crate) fn coast(world: &mut World<'_>, index: usize, until: f64) -> Result<u64> {
     let (engine, next_event) = (&world.engines[index], world.calendar.next_time());
     let Some(tape) = engine.code.tape.as_ref().filter(|_| engine.steady) else { return Ok(0) };

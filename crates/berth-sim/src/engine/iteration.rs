@@ -66,7 +66,7 @@ pub(super) fn checked_duration(forward: f64, batch: &Batch) -> Result<f64> {
 
 impl Engine<'_> {
     /// What every start does, on any path.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self, now: f64, batch: &Batch, duration: f64) {
         if self.spec.emits != 1.0 && batch.decoding > 0.0 {
             self.carry += self.spec.emits - self.stride();
@@ -77,7 +77,7 @@ impl Engine<'_> {
     }
 
     /// Has the cohort emit its tokens, and says whether it was in the iteration.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_cohort(&mut self, now: f64) -> bool {
         self.last_end = now;
         let Some((tokens, gap)) = self.cohort.finish(now) else { return false };

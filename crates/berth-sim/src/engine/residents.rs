@@ -89,7 +89,7 @@ pub(super) fn cohort_fits(world: &World<'_>, index: usize, growth: Growth, more:
 }
 
 /// Grows the cohort's memory, which must have room, and puts the cohort in the batch.
-#[inline]
+#[inline(always)]
 pub(super) fn grant_cohort(world: &mut World<'_>, index: usize, stride: u64, growth: Growth) -> Result {
     if let Some(memory) = world.engines[index].memory.filter(|_| growth.units.tokens > 0.0) {
         eviction::make_room(world, memory, growth.units)?;

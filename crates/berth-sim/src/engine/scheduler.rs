@@ -42,6 +42,7 @@ pub(crate) fn budget_left(world: &World<'_>, index: usize) -> Result<f64> {
 }
 
 /// Starts an iteration if the engine is free and its schedule finds one.
+#[inline(never)]
 pub(crate) fn attempt(world: &mut World<'_>, index: usize) -> Result {
     let engine = &world.engines[index];
     let at = engine.spec.at;
@@ -207,7 +208,7 @@ fn serve_cohort(world: &mut World<'_>, index: usize, phase: Option<Phase>, serve
         let engine = &world.engines[index];
         let (attempt, stride) = (&engine.attempt, engine.attempt.stride as u64);
         let (mut tokens, mut more) = (engine.cohort.len() as f64, Footprint::default());
-        let mut commutes = attempt.grants.iter().all(|grant| grant.tokens.fract() == 0.0);
+        let mut commutes = attempt.grants.iter().all(|grant| grant.tokens == f64::from(grant.tokens as u32));
         let last = if engine.residents.is_empty() { None } else { engine.cohort.members().next_back() };
         for &(_, id) in engine.residents.iter().take_while(|&&resident| Some(resident) < last) {
             let (task, job) = (&world.tasks[id], &world.tasks[id].job);

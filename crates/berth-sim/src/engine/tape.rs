@@ -81,7 +81,7 @@ impl Builder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn run(operations: &[(u32, Operation)], cells: &mut [f64]) {
     for &(cell, operation) in operations {
         let read = |cell: u32| cells[cell as usize];

@@ -1,6 +1,6 @@
 //! Evicting cached prefixes to make room, and spilling them to another pool.
 
-use berth_lang::program::{Expr, Spill, Var};
+use berth_lang::program::Spill;
 use smallvec::smallvec;
 
 use super::{jobs, prefixes};
@@ -23,9 +23,6 @@ pub(crate) fn make_room(world: &mut World<'_>, id: PoolId, need: Footprint) -> R
 
 fn evict(world: &mut World<'_>, id: PoolId, need: Footprint, depth: u32) -> Result {
     let spec = world.pools[id].spec;
-    // An entry whose key cannot change as it shrinks stays the least, and loses its blocks at once.
-    let varies = |key: &Expr| reads_state(key) || key.any(&mut |e| *e == Expr::Var(Var::Size));
-    let block_by_block = spec.spill.is_some() || spec.evict_by.iter().any(varies);
     for _ in 0..EVICTION_STEPS {
         let Some(excess) = world.pools[id].excess(need) else { return Ok(()) };
         let Some(entry) = least_entry(world, id)? else { return Ok(()) };
@@ -33,10 +30,12 @@ fn evict(world: &mut World<'_>, id: PoolId, need: Footprint, depth: u32) -> Resu
         let span = pool.cache().span(entry);
         let piece = match pool.shape.block {
             None => span.length,
-            Some(block) if block_by_block => span.length.min(block),
+            Some(block) if pool.evicts_block_by_block || excess <= block * pool.shape.cached_weight() => {
+                span.length.min(block)
+            }
             Some(block) => span.length.min(pool.shape.up(excess / pool.shape.cached_weight()).max(block)),
         };
-        let spilled = spec.spill.as_ref().map(|spill| (spill, span.clone()));
+        let spilled = spec.spill.as_ref().map(|spill| (spill, Box::new(span.clone())));
         pool.counters.evicted_units += piece;
         pool.counters.evicted_entries += u64::from(pool.cache_mut(world.now).trim(entry, piece));
         if let Some((spec, span)) = spilled {
@@ -56,12 +55,15 @@ fn entry_scope<'w, 'a>(world: &'w World<'a>, id: PoolId, span: &'w Span, size: f
     }
 }
 
-#[inline]
+#[inline(always)]
 fn least_entry(world: &World<'_>, id: PoolId) -> Result<Option<SpanId>> {
+    let pool = &world.pools[id];
+    if pool.spec.evict_by.is_empty() { Ok(pool.cache().oldest()) } else { least_by_keys(world, id) }
+}
+
+#[inline(never)]
+fn least_by_keys(world: &World<'_>, id: PoolId) -> Result<Option<SpanId>> {
     let (cache, keys) = (world.pools[id].cache(), &world.pools[id].spec.evict_by);
-    if keys.is_empty() {
-        return Ok(cache.entries().next());
-    }
     let mut entries: Vec<SpanId> = cache.entries().collect();
     world.spend(entries.len())?;
     if keys.iter().any(reads_state) {
@@ -78,6 +80,7 @@ fn least_entry(world: &World<'_>, id: PoolId) -> Result<Option<SpanId>> {
     Ok(least.map(|(_, _, entry)| entry))
 }
 
+#[inline(never)]
 fn spill(world: &mut World<'_>, id: PoolId, spec: &Spill, span: &Span, piece: f64, depth: u32) -> Result {
     world.spend(1)?;
     let scope = entry_scope(world, id, span, piece);
@@ -91,10 +94,10 @@ fn spill(world: &mut World<'_>, id: PoolId, spec: &Spill, span: &Span, piece: f6
             world.pools[id].label()
         ));
     }
-    let target = world.first_pool[spec.pool];
+    let target = world.pool_members[spec.pool].start;
     evict(world, target, Footprint::default(), depth + 1)?;
     let stamp = prefixes::stamp(world, span.stamp.attributes.clone());
     world.pools[target].cache_mut(world.now).receive(span.owner, span.dead, piece, stamp);
     world.pools[id].counters.spills += 1;
-    jobs::start(world, None, smallvec![world.first_stage[spec.stage]], work)
+    jobs::start(world, None, smallvec![world.stage_members[spec.stage].start], work)
 }

@@ -1,5 +1,7 @@
 //! Executing a session's statements until it pauses or ends.
 
+use std::cmp::Ordering;
+
 use berth_lang::program::{Expr, Run};
 use smallvec::SmallVec;
 
@@ -13,6 +15,7 @@ use crate::state::World;
 use crate::state::pool::PoolId;
 use crate::state::task::{State, TaskId};
 
+#[inline(never)]
 pub(crate) fn resume(world: &mut World<'_>, id: TaskId) -> Result {
     let (code, generation) = (world.script.code, world.tasks[id].generation);
     for executed in 0..STATEMENTS_WITHOUT_PAUSE {
@@ -30,13 +33,14 @@ pub(crate) fn resume(world: &mut World<'_>, id: TaskId) -> Result {
     ))
 }
 
-#[inline]
+#[inline(always)]
 fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
-    let scope = Scope::task(world, id);
     match *op {
-        Op::Set(attribute, value) => world.tasks[id].attributes[attribute] = scope.value(value)?,
+        Op::Set(attribute, value) => {
+            world.tasks[id].attributes[attribute] = Scope::task(world, id).value(value)?
+        }
         Op::Observe(observation, value) => {
-            let value = scope.value(value)?;
+            let value = Scope::task(world, id).value(value)?;
             world.recorder.observe(observation, value, world.now, &world.tasks[id]);
         }
         Op::Turn => sessions::start_turn(world, id)?,
@@ -48,7 +52,7 @@ fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
         Op::End => sessions::end(world, id)?,
         Op::Jump(to) => world.tasks[id].pc = to,
         Op::JumpUnless(test, to) => {
-            if !scope.test(test)? {
+            if !Scope::task(world, id).test(test)? {
                 world.tasks[id].pc = to;
             }
         }
@@ -57,20 +61,23 @@ fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
         Op::Hold(ref code) => admission::ask(world, id, code, world.tasks[id].pc - 1, false)?,
         Op::EndHold => release::end_hold(world, id)?,
         Op::Grow(pool, amount) => {
+            let scope = Scope::task(world, id);
             let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `grow`")?);
             growth::grow_statement(world, id, pool, amount)?;
         }
         Op::Shrink(pool, amount) => {
+            let scope = Scope::task(world, id);
             let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `shrink`")?);
             growth::shrink(world, id, pool, amount)?;
         }
         Op::Load(pool, amount) => {
+            let scope = Scope::task(world, id);
             let (pool, amount) = (scope.pool_id(pool)?, scope.amount(amount, "the amount of `load`")?);
             load(world, id, pool, amount)?;
         }
-        Op::Release(pool) => release::release_statement(world, id, scope.pool_id(pool)?)?,
+        Op::Release(pool) => release::release_statement(world, id, Scope::task(world, id).pool_id(pool)?)?,
         Op::Drop(pool) => {
-            let (pool, serial) = (scope.pool_id(pool)?, world.tasks[id].serial);
+            let (pool, serial) = (Scope::task(world, id).pool_id(pool)?, world.tasks[id].serial);
             world.pools[pool].cache_mut(world.now).drop_session(serial, world.script.code.shares_prefixes);
         }
         Op::Fork(after) => sessions::fork(world, id, after)?,
@@ -87,31 +94,32 @@ fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
     Ok(())
 }
 
+#[inline(never)]
 fn choose(world: &mut World<'_>, id: TaskId, attribute: usize, count: &Expr, keys: &[Expr]) -> Result {
     let count = Scope::task(world, id).value(count)?;
-    if !(0.0..=REPETITIONS).contains(&count) || count.fract() != 0.0 {
+    if !(0.0..=REPETITIONS).contains(&count) || count != f64::from(count as u32) {
         return fail(format!(
             "`choose` is over {count} alternatives; it takes a whole number from 0 to {REPETITIONS}"
         ));
     }
-    let (mut best, mut least, mut values) = (0, Keys::new(), Keys::new());
+    let (mut best, mut buffer) = (0, Keys::from_elem(0.0, 2 * keys.len()));
+    let (least, values) = buffer.split_at_mut(keys.len());
     for alternative in 0..count as u32 {
         world.tasks[id].attributes[attribute] = f64::from(alternative);
         let scope = Scope::task(world, id);
-        values.clear();
-        for key in keys {
-            values.push(scope.value(key)?);
+        let mut order = if alternative == 0 { Ordering::Less } else { Ordering::Equal };
+        for (place, key) in keys.iter().enumerate() {
+            values[place] = scope.value(key)?;
+            // The ordinary comparison: -0 equals 0, and a NaN neither wins nor loses.
+            order = order.then(values[place].partial_cmp(&least[place]).unwrap_or(Ordering::Equal));
         }
-        // The ordinary comparison: -0 equals 0, and a NaN neither wins nor loses.
-        let deciding = values.iter().zip(&least).find(|(a, b)| a < b || a > b);
-        if alternative == 0 || deciding.is_some_and(|(a, b)| a < b) {
+        if order.is_lt() {
             best = alternative;
-            std::mem::swap(&mut least, &mut values);
+            least.copy_from_slice(values);
         }
-        world.spend(1)?;
     }
     world.tasks[id].attributes[attribute] = f64::from(best);
-    Ok(())
+    world.spend(count as usize)
 }
 
 #[inline]

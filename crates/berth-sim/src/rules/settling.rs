@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::state::World;
 use crate::state::task::State;
 
-#[inline]
+#[inline(never)]
 pub(crate) fn settle(world: &mut World<'_>) -> Result {
     run_and_sweep(world)?;
     // Whatever else happens at this instant may join the batch, so engines wait for it.
@@ -37,7 +37,7 @@ pub(crate) fn run_and_sweep(world: &mut World<'_>) -> Result {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn run_ready(world: &mut World<'_>) -> Result {
     while let Some((id, generation)) = world.agenda.ready.pop_front() {
         let task = &mut world.tasks[id];
@@ -52,7 +52,7 @@ pub(crate) fn run_ready(world: &mut World<'_>) -> Result {
 
 /// Serves each pool's growers and then its queue, in pool order. Only marked pools are visited:
 /// one that is not marked has nobody waiting, or nobody who could fit before a release marks it.
-#[inline]
+#[inline(always)]
 pub(crate) fn sweep(world: &mut World<'_>) -> Result {
     let mut from = 0;
     while let Some(pool) = world.agenda.pools.take_from(from) {

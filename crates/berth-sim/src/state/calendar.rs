@@ -50,7 +50,8 @@ struct Entry {
 impl Ord for Entry {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        (other.time, other.ticket).cmp(&(self.time, self.ticket))
+        let key = |entry: &Self| u128::from(entry.time) << 64 | u128::from(entry.ticket);
+        key(other).cmp(&key(self))
     }
 }
 
@@ -72,7 +73,7 @@ pub(crate) struct Calendar {
 const FIRST_TICK: Ticket = 1 << 63;
 
 impl Calendar {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, time: f64, event: Event) -> Ticket {
         self.created += 1;
         let ticket = match event {

@@ -11,11 +11,14 @@ pub(crate) mod recorder;
 pub(crate) mod stage;
 pub(crate) mod task;
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use berth_lang::program::{Expr, Program, StageKind};
 
 use crate::code::Code;
 use crate::engine::{Engine, EngineCode};
-use crate::error::{Result, fail};
+use crate::error::{Result, RunError, fail};
 use crate::limits::{STATE_BYTES, STEPS_AT_AN_INSTANT, WAKES_AT_AN_INSTANT, Watchdog};
 use crate::random::Streams;
 use crate::workload::Source;
@@ -59,9 +62,11 @@ pub(crate) struct World<'a> {
     pub(crate) stages: Vec<Stage<'a>>,
     pub(crate) engines: Vec<Engine<'a>>,
     pub(crate) flows: Flows,
-    /// By declaration, the index of member 0.
-    pub(crate) first_pool: Vec<PoolId>,
-    pub(crate) first_stage: Vec<usize>,
+    /// By declaration, its members' places in pool or stage order.
+    pub(crate) pool_members: Vec<Range<PoolId>>,
+    pub(crate) stage_members: Vec<Range<usize>>,
+    /// An error inside the expression that is being evaluated.
+    pub(crate) fault: Cell<Option<Box<RunError>>>,
     pub(crate) numbers: Numbers,
     pub(crate) streams: Streams,
     pub(crate) recorder: Recorder<'a>,
@@ -82,8 +87,9 @@ impl<'a> World<'a> {
             stages: Vec::new(),
             engines: Vec::new(),
             flows: Flows::default(),
-            first_pool: Vec::new(),
-            first_stage: Vec::new(),
+            pool_members: Vec::new(),
+            stage_members: Vec::new(),
+            fault: Cell::new(None),
             numbers: Numbers::default(),
             streams: Streams::new(seed),
             recorder,
@@ -91,11 +97,11 @@ impl<'a> World<'a> {
             steps: (0.0, 0),
         };
         for spec in &script.program.pools {
-            world.first_pool.push(world.pools.len());
+            world.pool_members.push(world.pools.len()..world.pools.len() + spec.members());
             world.pools.extend((0..spec.members()).map(|member| Pool::new(spec, member)));
         }
         for (declaration, spec) in script.program.stages.iter().enumerate() {
-            world.first_stage.push(world.stages.len());
+            world.stage_members.push(world.stages.len()..world.stages.len() + spec.members());
             for member in 0..spec.members() {
                 let server = world.server(declaration, member);
                 world.stages.push(Stage::new(spec, member, server));
@@ -114,10 +120,11 @@ impl<'a> World<'a> {
             (StageKind::Ps(capacity), _) => Server::Ps(Ps::new(capacity)),
             (StageKind::Engine(spec), Some(engine_code)) => {
                 let index = self.engines.len();
-                let memory = spec.memory.map(|pool| self.first_pool[pool] + member);
+                let memory = spec.memory.map(|pool| self.pool_members[pool].start + member);
                 let admitted =
                     (0..program.pools.len()).filter(|&p| program.pools[p].admitted_by == Some(declaration));
-                let queues: Vec<PoolId> = admitted.map(|pool| self.first_pool[pool] + member).collect();
+                let queues: Vec<PoolId> =
+                    admitted.map(|pool| self.pool_members[pool].start + member).collect();
                 for &pool in &queues {
                     self.pools[pool].admitter = Some(index);
                 }

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use berth_lang::program::{self, Preempt};
+use berth_lang::program::{self, Expr, Preempt, Var};
 
 use super::cache::Cache;
 use super::footprint::{Footprint, Shape};
 use super::task::TaskId;
+use crate::code::reads_state;
 use crate::limits::EPSILON;
 use crate::observer::PoolSnapshot;
 use crate::report::PoolReport;
@@ -51,6 +52,8 @@ pub(crate) struct Pool<'a> {
     pub(crate) admitter: Option<usize>,
     /// The engine whose memory this is.
     pub(crate) memory_of: Option<usize>,
+    /// Otherwise an entry's key cannot change as it shrinks, so it stays the least and loses its blocks at once.
+    pub(crate) evicts_block_by_block: bool,
     pub(crate) growers: VecDeque<Grower>,
     /// The selected waiter cannot fit until some pool is released, and is not tried before.
     pub(crate) asleep: bool,
@@ -76,12 +79,14 @@ pub(crate) struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     pub(crate) fn new(spec: &'a program::Pool, member: usize) -> Self {
+        let varies = |key: &Expr| reads_state(key) || key.any(&mut |e| *e == Expr::Var(Var::Size));
         Self {
             spec,
             member,
             shape: Shape::of(spec),
             admitter: None,
             memory_of: None,
+            evicts_block_by_block: spec.spill.is_some() || spec.evict_by.iter().any(varies),
             growers: VecDeque::new(),
             asleep: false,
             sleepers: Vec::new(),

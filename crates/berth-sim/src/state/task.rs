@@ -266,6 +266,14 @@ impl Task<'_> {
             .map(|lease| &lease.part)
     }
 
+    /// The units that it holds or leases.
+    #[inline(never)]
+    pub(crate) fn allocated(&self, pool: PoolId) -> f64 {
+        let parts = self.holds.iter().filter_map(|hold| hold.part(pool)).chain(self.leased(pool));
+        parts.fold(0.0, |sum, part| sum + part.allocation)
+    }
+
+    #[inline]
     pub(crate) fn is_holder(&self, pool: PoolId) -> bool {
         self.part(pool).is_some() || self.leased(pool).next().is_some()
     }

@@ -1,6 +1,6 @@
 //! Inter-token gaps: an exact mean, and quantiles from buckets 1% wide.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 #[derive(Clone, Copy)]
 struct Bucket {
@@ -10,50 +10,61 @@ struct Bucket {
 }
 
 const EMPTY: Bucket = Bucket { count: 0, least: f64::INFINITY, greatest: f64::NEG_INFINITY };
-/// The bucket of gaps of 0.
-const ZERO: i32 = i32::MIN;
-
 fn width() -> f64 {
     0.01f64.ln_1p()
 }
 
+#[derive(Default)]
 pub(crate) struct Gaps {
     sum: f64,
     count: u64,
-    buckets: BTreeMap<i32, Bucket>,
-    /// The bucket of the last gap and its bounds. Successive steps nearly always share it, which saves
-    /// a logarithm and a look-up.
-    open: (i32, Bucket),
+    zeros: u64,
+    /// Every bucket from the `first` to the last in use.
+    buckets: VecDeque<Bucket>,
+    first: i64,
+    /// The place and the bounds of the last gap's bucket. Successive steps nearly always share it,
+    /// which saves a logarithm.
+    open: usize,
     bounds: (f64, f64),
-}
-
-impl Default for Gaps {
-    fn default() -> Self {
-        Self { sum: 0.0, count: 0, buckets: BTreeMap::new(), open: (ZERO, EMPTY), bounds: (0.0, 0.0) }
-    }
 }
 
 impl Gaps {
     /// Adds a gap `times` times.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, gap: f64, times: usize) {
+        self.sum += gap * times as i64 as f64;
+        self.count += times as u64;
         if !(gap >= self.bounds.0 && gap < self.bounds.1) {
+            if gap <= 0.0 {
+                self.zeros += times as u64;
+                return;
+            }
             self.open_bucket_of(gap);
         }
-        self.sum += gap * times as f64;
-        self.count += times as u64;
-        let bucket = &mut self.open.1;
+        let bucket = &mut self.buckets[self.open];
         bucket.count += times as u64;
         bucket.least = if gap < bucket.least { gap } else { bucket.least };
         bucket.greatest = if gap > bucket.greatest { gap } else { bucket.greatest };
     }
 
+    #[inline(never)]
     fn open_bucket_of(&mut self, gap: f64) {
-        self.buckets.insert(self.open.0, self.open.1);
-        let index = (gap.ln() / width()).floor() as i32;
-        let floor = (f64::from(index) * width()).exp();
-        self.bounds = (floor, floor * 1.01);
-        self.open = (index, self.buckets.get(&index).copied().unwrap_or(EMPTY));
+        let scaled = gap.ln() / width();
+        let index = scaled.floor() as i64;
+        if self.buckets.is_empty() {
+            self.first = index;
+        }
+        while index < self.first {
+            self.buckets.push_front(EMPTY);
+            self.first -= 1;
+        }
+        self.open = (index - self.first) as usize;
+        if self.open >= self.buckets.len() {
+            self.buckets.resize(self.open + 1, EMPTY);
+        }
+        // Tangents of the exponential, which lie just inside the bucket.
+        let (below, above) = ((scaled - index as f64) * width(), (index as f64 + 1.0 - scaled) * width());
+        self.bounds = (gap / (1.0 + below), gap * (1.0 + above));
     }
 
     pub(crate) fn mean(&self) -> f64 {
@@ -61,16 +72,18 @@ impl Gaps {
     }
 
     /// The middle of the bucket of the nearest rank, held between the gaps seen in it.
-    pub(crate) fn quantile(&mut self, share: f64) -> f64 {
-        self.buckets.insert(self.open.0, self.open.1);
+    pub(crate) fn quantile(&self, share: f64) -> f64 {
         let rank = (share * self.count as f64).ceil().max(1.0) as u64;
-        let mut seen = 0;
-        let found = self.buckets.iter().find(|(_, bucket)| {
+        let mut seen = self.zeros;
+        if seen >= rank {
+            return 0.0;
+        }
+        let found = self.buckets.iter().zip(self.first..).find(|(bucket, _)| {
             seen += bucket.count;
             seen >= rank
         });
-        found.map_or(f64::NAN, |(&index, bucket)| {
-            ((f64::from(index) + 0.5) * width()).exp().max(bucket.least).min(bucket.greatest)
+        found.map_or(f64::NAN, |(bucket, index)| {
+            ((index as f64 + 0.5) * width()).exp().max(bucket.least).min(bucket.greatest)
         })
     }
 }

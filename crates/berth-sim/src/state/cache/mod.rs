@@ -82,7 +82,7 @@ impl Cache {
 
     /// Spans, with their entries in the tree's two indexes.
     pub(crate) fn bytes(&self, attributes: usize) -> usize {
-        let stamped = self.entries().next().is_some_and(|id| self.tree[id].stamp.attributes.is_some());
+        let stamped = self.oldest().is_some_and(|id| self.tree[id].stamp.attributes.is_some());
         self.tree.len() * (2 * size_of::<Span>() + usize::from(stamped) * attributes * size_of::<f64>())
     }
 
@@ -93,6 +93,11 @@ impl Cache {
     /// The unpinned spans without children, least recently released first.
     pub(crate) fn entries(&self) -> impl Iterator<Item = SpanId> {
         self.tree.leaves()
+    }
+
+    #[inline]
+    pub(crate) fn oldest(&self) -> Option<SpanId> {
+        self.tree.oldest()
     }
 
     pub(crate) fn find(&self, chain: &Chain, serial: u64) -> Match {

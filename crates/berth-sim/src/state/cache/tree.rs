@@ -109,6 +109,11 @@ impl Tree {
         self.leaves.iter().map(|&(_, _, id)| id)
     }
 
+    #[inline]
+    pub(super) fn oldest(&self) -> Option<SpanId> {
+        self.leaves.first().map(|&(_, _, id)| id)
+    }
+
     fn leaf_key(&self, id: SpanId) -> Option<(u64, u32, SpanId)> {
         let span = &self[id];
         span.is_evictable().then_some((span.stamp.release, span.slot, id))
