@@ -3,16 +3,19 @@
 from . import queueing
 from ._native import __version__
 from .backend import Backend, SimBackend
+from .calibrate import CalibrationReport, calibrate
 from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot
 from .estimate import Estimate, estimate
 from .queueing import FleetSizing, concurrent_prefill_ttft_ms, erlang_c, size_replicas
 from .silicon import FLEET, SiliconProfile
+from .traces import TraceRecord
 from .workload import MODELS, ComputeSignature, ModelSpec, WorkloadSpec, profile
 
 __all__ = [
     "FLEET",
     "MODELS",
     "Backend",
+    "CalibrationReport",
     "ComputeSignature",
     "Estimate",
     "FleetSizing",
@@ -22,8 +25,10 @@ __all__ = [
     "PlacementPolicy",
     "SiliconProfile",
     "SimBackend",
+    "TraceRecord",
     "WorkloadSpec",
     "__version__",
+    "calibrate",
     "concurrent_prefill_ttft_ms",
     "erlang_c",
     "estimate",

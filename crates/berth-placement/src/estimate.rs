@@ -1,8 +1,8 @@
 //! One workload on one accelerator at one price.
 
-use berth_catalog::{Prices, Silicon};
+use berth_catalog::{Prices, Schedule, Silicon};
 use berth_files::thousands;
-use berth_physics::{Evidence, Layout, Profile, Replica, Unrunnable};
+use berth_physics::{Batch, Evidence, Layout, Profile, Replica, Unrunnable};
 use serde::Serialize;
 
 use crate::queueing::{Sizing, Slots, fewest, over_target, tail_wait_s};
@@ -226,12 +226,29 @@ impl Estimator<'_> {
         Ok(Estimate { feasible: true, ..estimate })
     }
 
+    /// What one prompt adds to a busy replica's time. An engine that puts it in a step with decodes reads
+    /// the weights once for both.
+    fn added_by_prompt_s(&self, replica: &Replica) -> f64 {
+        let (workload, prompt) = (self.workload, self.workload.prompt_tokens);
+        let alone_s = replica.prefill_s(&replica.cost, prompt);
+        if workload.batch == 1 || replica.settings.schedule == Schedule::PrefillFirst {
+            return alone_s;
+        }
+        let decodes = replica.decode_batch(workload.batch.into(), workload.context());
+        let mixed = Batch {
+            decoding: decodes.decoding,
+            kv_decode: decodes.kv_decode,
+            ..replica.prefill_batch(1.0, prompt)
+        };
+        alone_s.min(replica.cost.step_s(&mixed) - replica.cost.step_s(&decodes))
+    }
+
     /// While a request holds its slot, the replica decodes its output and prefills a prompt for every
     /// slot. So a request waits for a slot and then for the prompts ahead of it, and its decode is
     /// stretched by the share of time that goes to prompts.
     fn sized(&self, replica: &Replica, timed: &Estimate, arrival_rps: f64) -> Result<Sizing, String> {
         let workload = self.workload;
-        let prefill_s = replica.prefill_s(&replica.cost, workload.prompt_tokens);
+        let prefill_s = self.added_by_prompt_s(replica);
         let decode_s = (workload.output_tokens - 1.0) * timed.tpot_ms / 1e3;
         let residence_s = f64::from(workload.batch) * prefill_s + decode_s;
         let slots = Slots { arrival_rps, residence_s, batch: workload.batch, ttft_ms: timed.ttft_ms };

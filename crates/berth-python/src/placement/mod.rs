@@ -7,7 +7,6 @@ mod values;
 
 use pyo3::prelude::*;
 
-#[allow(unused_imports)]
 pub(crate) use specs::{accelerator_of, model_of, silicon_profile};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
