@@ -19,20 +19,34 @@ struct Details {
     message: String,
     quotation: Option<String>,
     hint: Option<String>,
+    /// The call of the entry that the error is in.
+    call: Option<Position>,
 }
 
 impl Error {
     pub(crate) fn new(message: impl ToString) -> Self {
-        Self(Box::new(Details { at: None, message: message.to_string(), quotation: None, hint: None }))
+        Self(Box::new(Details {
+            at: None,
+            message: message.to_string(),
+            quotation: None,
+            hint: None,
+            call: None,
+        }))
     }
 
     pub(crate) fn at(at: Position, message: impl ToString) -> Self {
-        Self::new(message).or_at(at)
+        Self::new(message).or_at(Some(at))
     }
 
     /// Places an error that has no place yet.
-    pub(crate) fn or_at(mut self, at: Position) -> Self {
-        self.0.at.get_or_insert(at);
+    pub(crate) fn or_at(mut self, at: Option<Position>) -> Self {
+        self.0.at = self.0.at.or(at);
+        self
+    }
+
+    pub(crate) fn in_call(mut self, call: Position) -> Self {
+        self.0.call =
+            self.0.call.or(Some(call).filter(|call| self.0.at.is_some_and(|at| at.line != call.line)));
         self
     }
 
@@ -93,10 +107,11 @@ pub fn quote(source: &str, at: Position) -> Option<String> {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { at, message, quotation, hint } = &*self.0;
+        let Details { at, message, quotation, hint, call } = &*self.0;
         at.iter().try_for_each(|at| write!(f, "{}:{}: ", at.line, at.column))?;
         f.write_str(message)?;
         quotation.iter().try_for_each(|quotation| write!(f, "\n{quotation}"))?;
+        call.iter().try_for_each(|call| write!(f, "\nnote: in the entry that line {} calls", call.line))?;
         hint.iter().try_for_each(|hint| write!(f, "\nhelp: {hint}"))
     }
 }

@@ -10,6 +10,7 @@ mod limits;
 mod lower;
 mod options;
 pub mod program;
+mod spelling;
 mod syntax;
 mod tree;
 

@@ -89,7 +89,7 @@ impl Place {
 
     fn reads_attribute(self, read: usize) -> bool {
         match self {
-            Self::Prefix | Self::TakingPrefix => !matches!(read, attribute::CACHED | attribute::COMPUTED),
+            Self::Prefix => !matches!(read, attribute::CACHED | attribute::COMPUTED),
             Self::PreemptionKey => read != attribute::COMPUTED,
             _ => self.has_session(),
         }

@@ -61,6 +61,7 @@ impl<'a> Lowering<'a> {
     fn target(&mut self, name: Name, field: Option<&str>, of: &Type) -> Result<usize> {
         let full_name = self.scope.local(name.text, field).unwrap_or_else(|| dotted(None, name.text, field));
         let attribute = self.declare_attribute(full_name, name.at)?;
+        self.ledger.own(attribute, self.scope.side, name)?;
         self.ledger.assign(attribute, of, name.at, &self.program)?;
         Ok(attribute)
     }

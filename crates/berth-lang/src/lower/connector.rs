@@ -66,7 +66,7 @@ impl<'a> Lowering<'a> {
             return Ok(None);
         };
         let member = match self.scope.inside.as_ref().and_then(|inside| inside.source.as_ref()) {
-            Some(source) => source.index.as_deref().cloned().unwrap_or(Expr::Number(0.0)),
+            Some(source) => source.member().unwrap_or(Expr::Number(0.0)),
             None => Expr::Number(NO_SOURCE),
         };
         self.spend(at, member.extent())?;
@@ -97,7 +97,7 @@ impl<'a> Lowering<'a> {
         let member = source.size.is_some().then_some(from);
         let mut steps = Vec::from_iter(relation.push.then_some(StmtKind::Join));
         steps.extend(self.copy(relation, member.clone(), Expr::Attribute(connector.loaded), at)?);
-        Ok((steps, Some(StmtKind::Release(self.indexed(self.leased_pool(source, at)?, member, at)?))))
+        Ok((steps, Some(StmtKind::Release(self.indexed(self.symbols.leased[source.name.text], member, at)?))))
     }
 
     /// Gives the connector its `save`, and returns the run that comes before a `load`.

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use super::reference::check_index;
-use super::scope::{Inside, Scope, Side};
+use super::scope::{Inside, Scope, Side, Source};
 use crate::error::{Error, Result, refuse};
 use crate::program::{Expr, Position, Ref, Stmt};
 use crate::syntax::ast::{self, Call, Entry, Path, Queue};
@@ -16,9 +16,10 @@ impl<'a> Lowering<'a> {
         block: &mut Vec<Stmt>,
     ) -> Result<()> {
         let (entry, scope) = self.callee(at, call)?;
-        block.extend(self.within(*scope, |this| this.block(&entry.body))?);
+        let body = self.within(*scope, |this| this.block(&entry.body));
+        block.extend(body.map_err(|error| error.in_call(at))?);
         if let Some((from, (to, amount))) = call.from.as_ref().zip(call.to.as_ref()) {
-            block.extend(self.delivery(from, to, amount)?.map(|kind| Stmt { at, kind }));
+            block.extend(self.delivery(from, to, amount)?);
         }
         Ok(())
     }
@@ -29,7 +30,11 @@ impl<'a> Lowering<'a> {
         }
         let (queue, member) = self.queue_member(&call.queue)?;
         let entry = select_entry(at, queue, call)?;
-        let mut scope = Scope { side: Side::Server, ..Scope::default() };
+        if self.scope.callers.iter().any(|caller| std::ptr::eq(*caller, entry)) {
+            refuse!(at, "`{}.{}` calls itself, directly or not", queue.name, entry.verb);
+        }
+        let callers = [&self.scope.callers[..], &[entry]].concat();
+        let mut scope = Scope { side: Side::Server, callers, called_at: Some(at), ..Scope::default() };
         if call.arguments.len() != entry.parameter.iter().len() {
             refuse!(
                 at,
@@ -62,17 +67,16 @@ impl<'a> Lowering<'a> {
             refuse!(path.head.at, "`{path}` is one queue, and takes no index");
         }
         not_drawn(index, path.head.at)?;
-        let member = self.plain(index)?;
-        check_index(path, Some(&member), size)?;
-        Ok((queue, Some(member)))
+        Ok((queue, Some(self.plain(index)?)))
     }
 
-    fn source(&mut self, at: Position, declared: &str, from: &'a Path<'a>) -> Result<Ref> {
+    fn source(&mut self, at: Position, declared: &str, from: &'a Path<'a>) -> Result<Source> {
         if from.to_string() != declared {
             refuse!(at, "this entry takes its KV `from {declared}`, not from `{from}`");
         }
-        let (queue, member) = self.queue_member(from)?;
-        Ok(Ref { declaration: self.leased_pool(queue, at)?, index: member.map(Box::new) })
+        let (_, member) = self.queue_member(from)?;
+        let pool = Ref { declaration: self.symbols.leased[declared], index: member.map(Box::new) };
+        Ok(Source { pool, at: from.head.at })
     }
 }
 

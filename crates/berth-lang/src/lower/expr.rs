@@ -71,7 +71,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<f64> {
         let value = self.constant(written)?;
         if !test(value) {
-            refuse!(written.at, "{rule}, not {value:?}");
+            refuse!(written.at, "{rule}, not {value}");
         }
         Ok(value)
     }
@@ -247,7 +247,9 @@ impl<'a> Lowering<'a> {
                 binding.is_read = true;
                 let value = binding.value.clone();
                 return self.spend(at, value.expr.extent()).map(|()| value);
-            } else if let Some(&value) = self.symbols.constants.get(head) {
+            } else if let Some(&value) =
+                self.symbols.constants.get(head).filter(|_| self.scope.local(head, None).is_none())
+            {
                 return Ok(Expr::Number(value).into());
             } else if let Some(&(stage, register)) = self.symbols.registers.get(head) {
                 return Ok(Expr::Register { stage, register }.into());

@@ -5,7 +5,7 @@ use super::scope::Binding;
 use super::types::{Type, Typed};
 use crate::check::place::Place;
 use crate::error::{Result, refuse};
-use crate::program::{Demand, Expr, Hold, PoolFn, Prefix, Ref, Stmt, StmtKind, attribute};
+use crate::program::{Demand, Expr, Hold, Prefix, Ref, Stmt, StmtKind, attribute};
 use crate::syntax::ast::{self, Clauses, Name};
 
 impl<'a> Lowering<'a> {
@@ -39,8 +39,9 @@ impl<'a> Lowering<'a> {
         let mut hold = Hold { demands: Vec::new(), prefix: None, reuse: None, cache: None, lease: None };
         for (pool, demand) in pools.into_iter().zip(&clauses.demands) {
             let of = Type::of_pools([&pool]);
-            let mut amount = |written| self.amount(written, Place::Header, &of);
-            let (units, reserve) = (amount(&demand.units)?, demand.reserve.as_ref().map(amount).transpose()?);
+            let units = self.amount(&demand.units, Place::Header, &of)?;
+            let reserve =
+                demand.reserve.as_ref().map(|reserve| self.typed(reserve, Place::Header, &of)).transpose()?;
             hold.demands.push(Demand { pool, units, reserve });
         }
         hold.prefix = self.prefix(clauses, Place::Prefix)?;
@@ -94,12 +95,13 @@ impl<'a> Lowering<'a> {
 }
 
 fn opening_set(name: Name, value: Expr, read_as: &Expr) -> Result<Stmt> {
-    let moves = value.any(&mut |term| match term {
-        Expr::Attribute(read) => *read == attribute::CACHED,
-        Expr::Pool(function, _) => *function != PoolFn::BlockSize,
-        Expr::Var(_) | Expr::Stage(..) | Expr::Price(..) | Expr::Register { .. } | Expr::Summary(..) => true,
-        _ => false,
-    });
+    let moves = value.reads_state()
+        || value.any(&mut |term| {
+            matches!(
+                term,
+                Expr::Attribute(attribute::CACHED) | Expr::Var(_) | Expr::Register { .. } | Expr::Summary(..)
+            )
+        });
     match *read_as {
         Expr::Attribute(attribute) if !moves => {
             Ok(Stmt { at: name.at, kind: StmtKind::Set(attribute, value) })

@@ -20,6 +20,7 @@ mod workload;
 
 use self::scope::Scope;
 use self::symbols::Symbols;
+pub(crate) use self::symbols::{CONNECTOR_RECORDS, ENGINE_RECORDS};
 use self::types::Ledger;
 use crate::error::{Result, refuse};
 use crate::limits::{MAX_DEPTH, MAX_EXPANSION};
@@ -34,6 +35,8 @@ pub(crate) struct Facts {
     pub costs: Vec<usize>,
     /// Where each pool is declared.
     pub pools: Vec<Position>,
+    /// Each engine's stage, and where its scheduler stands.
+    pub schedulers: Vec<(usize, Position)>,
 }
 
 struct Lowering<'a> {
@@ -81,7 +84,11 @@ pub(crate) fn lower(ast: &Ast) -> Result<(Program, Facts)> {
     lowering.gauges_and_claims()?;
     lowering.ledger.check_sides(&lowering.program)?;
     let pools = lowering.symbols.pool_declarations.iter().map(|declared| declared.pool.name.at).collect();
-    Ok((lowering.program, Facts { hidden: lowering.hidden, costs: lowering.ledger.cost_attributes(), pools }))
+    let schedulers = lowering.symbols.engines.iter().map(|of| (of.stage, of.engine.scheduler.at)).collect();
+    Ok((
+        lowering.program,
+        Facts { hidden: lowering.hidden, costs: lowering.ledger.cost_attributes(), pools, schedulers },
+    ))
 }
 
 impl Lowering<'_> {

@@ -94,10 +94,7 @@ impl<'a> Lowering<'a> {
             let names_source =
                 inside.entry.and_then(|entry| entry.source).is_some_and(|s| s.text == path.head.text);
             if let Some(source) = inside.source.as_ref().filter(|_| names_source) {
-                return Some(Found {
-                    declaration: source.declaration,
-                    implied: Some(source.index.as_deref().cloned()),
-                });
+                return Some(Found { declaration: source.pool.declaration, implied: Some(source.member()) });
             } else if let Some(&declaration) =
                 self.symbols.pools.get(&dotted(Some(inside.queue), path.head.text, None))
             {
@@ -119,7 +116,11 @@ impl<'a> Lowering<'a> {
     fn member(&mut self, path: &'a Path<'a>, found: Found, size: Option<usize>) -> Result<Ref> {
         let at = path.head.at;
         let member = match (found.implied, &path.index) {
-            (Some(_), Some(_)) => refuse!(at, "`{path}` is this member's here, and takes no index"),
+            (Some(_), Some(_)) => refuse!(
+                self.scope.called_at.unwrap_or(at),
+                "`{path}` on line {} is the member's own, and takes no index",
+                at.line
+            ),
             (Some(implied), None) => self.indexed(found.declaration, implied, at)?,
             (None, Some(index)) => {
                 Ref { declaration: found.declaration, index: Some(Box::new(self.plain(index)?)) }
@@ -138,7 +139,7 @@ pub(super) fn check_index(path: &Path, index: Option<&Expr>, size: Option<usize>
             refuse!(path.head.at, "`{path}` has {members} member(s), and needs an index"; "write `{}[0]`", path.head)
         }
         Some(&Expr::Number(index)) if index.fract() != 0.0 || !(0.0..members as f64).contains(&index) => {
-            refuse!(path.head.at, "`{path}` has no member {index:?}"; "its indices run from 0 to {}", members - 1)
+            refuse!(path.head.at, "`{path}` has no member {index}"; "its indices run from 0 to {}", members - 1)
         }
         _ => Ok(()),
     }

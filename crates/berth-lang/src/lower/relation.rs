@@ -65,30 +65,26 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    pub(super) fn check_sources(&self, queue: &Queue) -> Result<()> {
-        for source in queue.entries.iter().filter_map(|entry| entry.source) {
-            match self.symbols.queues.get(source.text) {
-                Some((leasing, _)) => self.leased_pool(leasing, source.at)?,
-                None => refuse!(source.at, "no queue `{source}` is declared above"),
-            };
+    /// Finds the pool that a queue's `from` entry takes its KV from.
+    pub(super) fn declare_source(&mut self, queue: &Queue<'a>) -> Result<()> {
+        let Some(name) = queue.entries.iter().find_map(|entry| entry.source) else { return Ok(()) };
+        let Some(&(source, _)) = self.symbols.queues.get(name.text) else {
+            refuse!(name.at, "no queue `{name}` is declared above");
+        };
+        if self.symbols.leased.contains_key(name.text) {
+            return Ok(());
         }
+        let first = source.entries.iter().flat_map(|entry| walk::statements(&entry.body)).find_map(lease);
+        let pool =
+            first.filter(|pool| source.entries.iter().all(|entry| always_leases(&entry.body, pool.text)));
+        let Some(&pool) =
+            pool.and_then(|pool| self.symbols.pools.get(&dotted(Some(source), pool.text, None)))
+        else {
+            refuse!(name.at, "`{name}` leaves no KV to take: its entries must lease one and the same pool on every path";
+                "end its hold with `}} lease POOL (inf);`");
+        };
+        self.symbols.leased.insert(name.text, pool);
         Ok(())
-    }
-
-    /// The one pool that every entry of a queue leases, on every path.
-    pub(super) fn leased_pool(&self, queue: &Queue, at: Position) -> Result<usize> {
-        let name = queue.name;
-        let mut leased =
-            queue.entries.iter().flat_map(|entry| walk::statements(&entry.body)).filter_map(lease);
-        let pool = leased.next().filter(|first| leased.all(|other| other == *first));
-        let declared = pool.and_then(|pool| self.symbols.pools.get(&dotted(Some(queue), pool, None)));
-        match declared.filter(|_| queue.entries.iter().all(|entry| always_leases(&entry.body))) {
-            Some(pool) => Ok(*pool),
-            None => {
-                refuse!(at, "`{name}` leaves no KV to take: its entries must lease one and the same pool on every path";
-                "end its hold with `}} lease POOL (inf);`")
-            }
-        }
     }
 
     /// The runs that copy `work` from a member of the source to the member that the lowering is inside.
@@ -111,19 +107,20 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn lease<'a>(stmt: &ast::Stmt<'a>) -> Option<&'a str> {
+fn lease<'a>(stmt: &ast::Stmt<'a>) -> Option<ast::Name<'a>> {
     if let ast::StmtKind::Hold(hold) = &stmt.kind {
-        hold.lease.as_ref().map(|(pool, _)| pool.head.text)
+        hold.lease.as_ref().map(|(pool, _)| pool.head)
     } else {
         None
     }
 }
 
-fn always_leases(block: &[ast::Stmt]) -> bool {
+fn always_leases(block: &[ast::Stmt], pool: &str) -> bool {
     block.iter().any(|stmt| match &stmt.kind {
-        ast::StmtKind::Hold(hold) => hold.lease.is_some() || always_leases(&hold.body),
-        ast::StmtKind::If(_, then, otherwise) => always_leases(then) && always_leases(otherwise),
-        ast::StmtKind::Fork(body) | ast::StmtKind::While(None, body) => always_leases(body),
+        ast::StmtKind::Hold(hold) => {
+            lease(stmt).is_some_and(|leased| leased.text == pool) || always_leases(&hold.body, pool)
+        }
+        ast::StmtKind::If(_, then, otherwise) => always_leases(then, pool) && always_leases(otherwise, pool),
         _ => false,
     })
 }

@@ -8,7 +8,7 @@ use crate::check::place::Place;
 use crate::error::{Result, refuse};
 use crate::program::{Expr, Position, Ref, Run, Share, Stmt, StmtKind};
 use crate::syntax::ast::{self, Delivery, Name, Path};
-use crate::syntax::{no_stage_plays, phase_named};
+use crate::syntax::no_stage_plays;
 
 pub(super) fn plain_run(stages: Vec<Ref>, work: Expr, share: Option<Share>) -> StmtKind {
     StmtKind::Run(Run { stages, phase: None, work, share, growing: None })
@@ -16,22 +16,14 @@ pub(super) fn plain_run(stages: Vec<Ref>, work: Expr, share: Option<Share>) -> S
 
 impl<'a> Lowering<'a> {
     pub(super) fn run(&mut self, at: Position, written: &'a ast::Run<'a>) -> Result<StmtKind> {
-        // In `run prefill (…)` the word is a phase, unless a stage is named so.
-        let bare_phase = match &written.stages[..] {
-            [only] if written.phase.is_none() && !self.symbols.stages.contains_key(&only.to_string()) => {
-                phase_named(&only.to_string())
-            }
-            _ => None,
-        };
-        let (at, stages) = match written.stages.first().filter(|_| bare_phase.is_none()) {
+        let (at, stages) = match written.stages.first() {
             Some(first) => (first.head.at, self.stages_of(written)?),
             None => (at, vec![self.own_stage(at)?]),
         };
-        let phase = written.phase.or(bare_phase);
         let growing = written.growing.as_ref().map(|pool| self.held_pool(pool)).transpose()?;
         let of = Type::of_stages(&stages);
         let work = self.amount(&written.work, Place::Statement, &of)?;
-        self.checked_run(at, Run { stages, phase, work, share: written.share, growing })
+        self.checked_run(at, Run { stages, phase: written.phase, work, share: written.share, growing })
     }
 
     pub(super) fn tool(&mut self, at: Position, written: &'a ast::Run<'a>) -> Result<StmtKind> {
@@ -52,7 +44,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<()> {
         let is_implicit = written.stages.iter().all(|stage| stage.head.at == at);
         let relation = self.scope.queue().and_then(|queue| self.symbols.relations.get(queue.name.text));
-        let mut steps = match relation.filter(|_| is_implicit).cloned() {
+        let steps = match relation.filter(|_| is_implicit).cloned() {
             Some(relation) => {
                 let source = self.scope.inside.as_ref().and_then(|inside| inside.source.clone());
                 let Some(source) = source.filter(|_| delivery.from.to_string() == relation.source) else {
@@ -66,7 +58,11 @@ impl<'a> Lowering<'a> {
                     refuse!(at, "the relation says how copies share the NICs"; "leave out `share`");
                 }
                 let work = self.amount(&written.work, Place::Statement, &Type::default())?;
-                self.copy(&relation, source.index.map(|index| *index), work, at)?
+                self.copy(&relation, source.member(), work, at)?
+            }
+            None if is_implicit && self.scope.queue().is_some_and(|queue| !queue.plays("gateway")) => {
+                refuse!(self.scope.called_at.unwrap_or(at), "the `transfer` on line {} has no NICs to run over", at.line;
+    "declare `kvt.nixl_pull (SOURCE, READER, …);`, or write `transfer on STAGE (…)`")
             }
             None if written.stages.is_empty() => return Err(no_stage_plays("transfer", at)),
             None => {
@@ -76,8 +72,8 @@ impl<'a> Lowering<'a> {
                 steps
             }
         };
-        steps.extend(self.delivery(&delivery.from, &delivery.to, &delivery.amount)?);
         block.extend(steps.into_iter().map(|kind| Stmt { at, kind }));
+        block.extend(self.delivery(&delivery.from, &delivery.to, &delivery.amount)?);
         Ok(())
     }
 
@@ -87,12 +83,18 @@ impl<'a> Lowering<'a> {
         from: &'a Path<'a>,
         to: &'a Path<'a>,
         amount: &'a ast::Expr<'a>,
-    ) -> Result<[StmtKind; 2]> {
-        let (from, to) = (self.held_pool(from)?, self.held_pool(to)?);
-        Ok([
-            StmtKind::Load(to, self.amount(amount, Place::Statement, &Type::default())?),
-            StmtKind::Release(from),
-        ])
+    ) -> Result<[Stmt; 2]> {
+        let load =
+            StmtKind::Load(self.held_pool(to)?, self.amount(amount, Place::Statement, &Type::default())?);
+        Ok([Stmt { at: to.head.at, kind: load }, self.release(from)?])
+    }
+
+    /// The release of an entry's source is placed at the call's `from`, which names the member.
+    pub(super) fn release(&mut self, path: &'a Path<'a>) -> Result<Stmt> {
+        let pool = self.held_pool(path)?;
+        let source = self.scope.inside.as_ref().and_then(|inside| inside.source.as_ref());
+        let at = source.filter(|source| source.pool == pool).map_or(path.head.at, |source| source.at);
+        Ok(Stmt { at, kind: StmtKind::Release(pool) })
     }
 
     pub(super) fn request(
@@ -107,7 +109,7 @@ impl<'a> Lowering<'a> {
         else {
             refuse!(at, "`{name}` is no statement, definition or engine"; "a plain stage is run: `run {name} (…);`");
         };
-        let (stage, queue, pools) = (declared.stage, declared.queue, declared.pools.clone());
+        let (stage, queue) = (declared.stage, declared.queue);
         if self.scope.side != Side::Server {
             refuse!(at, "only the server makes a request of an engine"; "the session writes `turn;`");
         } else if queue.is_some() && !self.is_own(stage) {
@@ -118,12 +120,13 @@ impl<'a> Lowering<'a> {
         let input = not_negative(self.value(input, Place::Statement)?.expr, input.at)?;
         let output = match self.value(output, Place::Statement)?.expr {
             Expr::Number(tokens) if tokens.is_nan() || tokens < 1.0 => {
-                refuse!(output.at, "a request generates at least one token, not {tokens:?}")
+                refuse!(output.at, "a request generates at least one token, not {tokens}")
             }
             output => output,
         };
-        let taken: Vec<_> = pools.iter().map(|&(_, declaration)| Ref { declaration, index: None }).collect();
-        self.ledger.spend(Side::Server, &Type::of_pools(&taken), at)?;
+        let taking = self.program.stages[stage].as_engine().and_then(|engine| engine.taking.as_ref());
+        let taken = taking.into_iter().flat_map(|taking| &taking.demands).map(|demand| &demand.pool);
+        self.ledger.spend(Side::Server, &Type::of_pools(taken), at)?;
         block.extend(self.note_source(stage, at)?.map(|kind| Stmt { at, kind }));
         block.push(Stmt { at, kind: StmtKind::Request { engine, input, output } });
         Ok(())

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Lowering;
 use super::types::Typed;
 use crate::error::Result;
-use crate::program::{Expr, Ref};
+use crate::program::{Expr, Position, Ref};
 use crate::syntax::ast::{Entry, Queue};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -25,6 +25,10 @@ pub(super) struct Scope<'a> {
     pub inside: Option<Inside<'a>>,
     /// Names that stand for an expression, the innermost last.
     pub bindings: Vec<Binding<'a>>,
+    /// The entries that are being written out, one inside the other.
+    pub callers: Vec<&'a Entry<'a>>,
+    /// Where the innermost of them is called.
+    pub called_at: Option<Position>,
     pub in_claim: bool,
     /// The innermost `hold` or `fork` of this side, which a server's `end` may not be in.
     pub enclosing: Option<&'static str>,
@@ -44,8 +48,20 @@ pub(super) struct Inside<'a> {
     pub entry: Option<&'a Entry<'a>>,
     /// What the entry assigns, which become attributes of the queue.
     pub locals: FxHashSet<&'a str>,
-    /// The leased pool of the member that the entry was called `from`.
-    pub source: Option<Ref>,
+    pub source: Option<Source>,
+}
+
+/// The leased pool of the member that an entry was called `from`, and where the call says so.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub pool: Ref,
+    pub at: Position,
+}
+
+impl Source {
+    pub fn member(&self) -> Option<Expr> {
+        self.pool.index.as_deref().cloned()
+    }
 }
 
 impl<'a> Scope<'a> {

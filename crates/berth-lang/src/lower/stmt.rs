@@ -56,7 +56,7 @@ impl<'a> Lowering<'a> {
             Written::Transfer(run, delivery) => return self.transfer(at, run, delivery, block),
             Written::Request(engine, arguments) => return self.request(*engine, arguments, block),
             Written::Resize(how, pool, amount) => self.resize(*how, pool, amount)?,
-            Written::Release(pool) => StmtKind::Release(self.held_pool(pool)?),
+            Written::Release(pool) => return self.release(pool).map(|stmt| block.push(stmt)),
             Written::Drop(pool) => StmtKind::Drop(self.held_pool(pool)?),
             Written::End => self.end(at)?,
             _ => StmtKind::Join,
@@ -83,7 +83,7 @@ impl<'a> Lowering<'a> {
         let is_literal = matches!(written.kind, ExprKind::Number(_) | ExprKind::Path(_));
         match self.number(written, Place::Statement)? {
             Expr::Number(value) if is_literal && value != 0.0 && value != 1.0 => {
-                refuse!(written.at, "a guard is 0 or 1, not {value:?}"; "compare it, or draw: `~bernoulli(p)`")
+                refuse!(written.at, "a guard is 0 or 1, not {value}"; "compare it, or draw: `~bernoulli(p)`")
             }
             test => Ok(test),
         }
@@ -122,7 +122,9 @@ impl<'a> Lowering<'a> {
         amount: &'a ast::Expr<'a>,
     ) -> Result<StmtKind> {
         let pool = self.held_pool(path)?;
-        let amount = self.amount(amount, Place::Statement, &Type::of_pools([&pool]))?;
+        let of = Type::of_pools([&pool]);
+        self.ledger.spend(self.scope.side, &of, path.head.at)?;
+        let amount = self.amount(amount, Place::Statement, &of)?;
         Ok(match how {
             Resize::Grow => StmtKind::Grow(pool, amount),
             Resize::Shrink => StmtKind::Shrink(pool, amount),
@@ -140,7 +142,7 @@ impl<'a> Lowering<'a> {
 pub(super) fn not_negative(amount: Expr, at: Position) -> Result<Expr> {
     match amount {
         Expr::Number(value) if value.is_nan() || value < 0.0 => {
-            refuse!(at, "an amount must be 0 or more, not {value:?}")
+            refuse!(at, "an amount must be 0 or more, not {value}")
         }
         amount => Ok(amount),
     }

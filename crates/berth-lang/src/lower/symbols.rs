@@ -29,6 +29,8 @@ pub(super) struct Symbols<'a> {
     pub registers: FxHashMap<&'a str, (usize, usize)>,
     /// By the name of the queue that reads.
     pub relations: FxHashMap<&'a str, Relation<'a>>,
+    /// The pool that each source of KV leases.
+    pub leased: FxHashMap<&'a str, usize>,
     /// In pool order.
     pub pool_declarations: Vec<PoolDeclaration<'a>>,
     pub stage_declarations: Vec<(usize, &'a ast::Stage<'a>)>,
@@ -113,7 +115,7 @@ impl<'a> Lowering<'a> {
                     let mut site = Site { queue: Some((queue, size)), owners: Vec::new() };
                     queue.parts.iter().try_for_each(|part| self.declare_part(part, &mut site))?;
                     self.close(site)?;
-                    self.check_sources(queue)?;
+                    self.declare_source(queue)?;
                     self.symbols.queues.insert(queue.name.text, (queue, size));
                 }
                 Item::Relation(relation) => self.declare_relation(relation)?,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::scope::Side;
 use crate::error::{Error, Result, refuse};
-use crate::program::{BinaryOp, Expr, Position, Program, Ref, UnaryOp};
+use crate::program::{BinaryOp, Expr, Position, Program, Ref, UnaryOp, attribute};
+use crate::syntax::ast::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Resource {
@@ -144,10 +145,12 @@ fn mismatch(left: &Type, right: &Type, at: Position, program: &Program) -> Error
     .hint("compute with ordinary numbers, and put `cost(…)` around the result")
 }
 
-/// The type of each attribute, and which side spends on each resource.
+/// The type and the owner of each attribute, and which side spends on each resource.
 #[derive(Default)]
 pub(super) struct Ledger {
     attributes: BTreeMap<usize, Type>,
+    /// Whether the server assigns each attribute, or the workload, and where it first does.
+    owners: BTreeMap<usize, (bool, Position)>,
     sessions: BTreeMap<Resource, Position>,
     servers: BTreeSet<Resource>,
 }
@@ -159,7 +162,7 @@ impl Ledger {
     }
 
     pub fn assign(&mut self, attribute: usize, of: &Type, at: Position, program: &Program) -> Result<()> {
-        let is_built_in = attribute < crate::program::attribute::NAMES.len();
+        let is_built_in = attribute < attribute::NAMES.len();
         let known = self
             .attributes
             .entry(attribute)
@@ -174,6 +177,23 @@ impl Ledger {
             );
         }
         Ok(())
+    }
+
+    /// Notes that a side assigns an attribute, which the other then only reads.
+    pub fn own(&mut self, assigned: usize, side: Side, name: Name) -> Result<()> {
+        let is_server = side == Side::Server;
+        let (owner_is_server, first_at) = *self.owners.entry(assigned).or_insert((is_server, name.at));
+        let in_server = if is_server { name.at } else { first_at };
+        match assigned {
+            attribute::SERIAL => refuse!(name.at, "`serial` is the session's number, and cannot be assigned"),
+            attribute::CACHED | attribute::COMPUTED if !is_server => {
+                refuse!(name.at, "the scheduler sets `{name}`")
+            }
+            _ if owner_is_server != is_server || is_server && assigned <= attribute::MORE => {
+                refuse!(in_server, "`{name}` is the workload's, and the server only reads it"; "assign another name")
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn cost_attributes(&self) -> Vec<usize> {

@@ -1,6 +1,10 @@
 //! Walks over a compiled program.
 
-use super::{Engine, Expr, Hold, Pool, Prefix, Ref, Stage, StageKind, Stmt, StmtKind};
+use super::{
+    Connector, Engine, Expr, Hold, Pool, PoolFn, Prefix, Program, Ref, Schedule, Stage, StageKind, Stmt,
+    StmtKind, Var,
+};
+use crate::tree::preorder;
 
 impl Expr {
     pub(crate) fn as_number(&self) -> Option<f64> {
@@ -22,6 +26,18 @@ impl Expr {
         self.find_map(
             |term| if let Self::Attribute(read) = *term { test(read).then_some(read) } else { None },
         )
+    }
+
+    pub(crate) fn reads(&self, variable: Var) -> bool {
+        self.any(&mut |term| *term == Self::Var(variable))
+    }
+
+    /// Whether it reads something of a pool or a stage that changes as a run goes on.
+    pub(crate) fn reads_state(&self) -> bool {
+        self.any(&mut |term| match term {
+            Self::Pool(function, _) => *function != PoolFn::BlockSize,
+            _ => matches!(term, Self::Stage(..) | Self::Price(..)),
+        })
     }
 
     /// The number of terms, and the levels they nest to.
@@ -60,6 +76,10 @@ impl Hold {
     pub(crate) fn chain(&self) -> impl Iterator<Item = &Expr> {
         let chain = if let Some(Prefix::Chain(chain)) = &self.prefix { chain.as_slice() } else { &[] };
         chain.iter().flat_map(|(key, length)| [key, length])
+    }
+
+    pub(crate) fn leased(&self) -> Option<&Ref> {
+        self.lease.as_ref().map(|(demand, _)| &self.demands[*demand].pool)
     }
 
     /// The `cache` and the lease's time: what is read when it ends.
@@ -130,7 +150,7 @@ impl Stmt {
 
 /// Every statement of a block and of the blocks inside it, in the order written.
 pub(crate) fn statements(block: &[Stmt]) -> impl Iterator<Item = &Stmt> {
-    crate::tree::preorder(block, Stmt::blocks)
+    preorder(block, Stmt::blocks)
 }
 
 impl Stage {
@@ -142,5 +162,42 @@ impl Stage {
 impl Pool {
     pub(crate) fn preempts_holds(&self) -> bool {
         matches!(self.preempt, super::Preempt::Holds { .. })
+    }
+}
+
+impl Engine {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Schedule> {
+        preorder(&self.schedule, |step| {
+            if let Schedule::If(_, then, otherwise) = step { [then, otherwise] } else { [&[], &[]] }
+        })
+    }
+}
+
+impl Connector {
+    pub(crate) fn statements(&self) -> impl Iterator<Item = &Stmt> {
+        statements(&self.load_steps).chain(self.save.iter().flat_map(|save| statements(&save.steps)))
+    }
+}
+
+impl Program {
+    /// Each engine, with its stage.
+    pub(crate) fn engines(&self) -> impl Iterator<Item = (usize, &Engine)> {
+        self.stages.iter().enumerate().filter_map(|(index, stage)| Some((index, stage.as_engine()?)))
+    }
+
+    /// Every statement, once: the workload's, the server's and the connectors'.
+    pub(crate) fn statements(&self) -> impl Iterator<Item = &Stmt> {
+        let blocks = [&self.workload.init, &self.workload.turn, &self.workload.session, &self.server];
+        let connectors = self.engines().filter_map(|(_, engine)| engine.connector.as_ref());
+        blocks
+            .into_iter()
+            .flat_map(|block| statements(block))
+            .chain(connectors.flat_map(Connector::statements))
+    }
+
+    /// What an engine's `taking` reads to admit a request.
+    pub(crate) fn admission(&self, engine: &Ref) -> impl Iterator<Item = &Expr> {
+        let taking = self.stages[engine.declaration].as_engine().and_then(|engine| engine.taking.as_ref());
+        taking.into_iter().flat_map(|taking| taking.header().chain(taking.chain()))
     }
 }

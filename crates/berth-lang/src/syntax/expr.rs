@@ -3,29 +3,9 @@
 use super::ast::{Expr, ExprKind, Name, Path};
 use super::cursor::Parser;
 use super::lexer::Kind;
+use super::words::{self, COMPARISON, OPERATORS};
 use crate::error::{Result, refuse};
 use crate::program::{BinaryOp, Share, UnaryOp};
-
-const COMPARISON: u8 = 3;
-
-/// An operator and how tightly it binds.
-fn infix(symbol: &str) -> Option<(BinaryOp, u8)> {
-    Some(match symbol {
-        "||" => (BinaryOp::Or, 1),
-        "&&" => (BinaryOp::And, 2),
-        "<" => (BinaryOp::Lt, COMPARISON),
-        "<=" => (BinaryOp::Le, COMPARISON),
-        ">" => (BinaryOp::Gt, COMPARISON),
-        ">=" => (BinaryOp::Ge, COMPARISON),
-        "==" => (BinaryOp::Eq, COMPARISON),
-        "!=" => (BinaryOp::Ne, COMPARISON),
-        "+" => (BinaryOp::Add, 4),
-        "-" => (BinaryOp::Sub, 4),
-        "*" => (BinaryOp::Mul, 5),
-        "/" => (BinaryOp::Div, 5),
-        _ => return None,
-    })
-}
 
 impl<'a> Parser<'a> {
     pub fn expr(&mut self) -> Result<Expr<'a>> {
@@ -92,7 +72,7 @@ impl<'a> Parser<'a> {
         let first = self.unary()?;
         let mut rest = Vec::new();
         let mut previous = u8::MAX;
-        while let Some((op, level)) = infix(self.peek().text) {
+        while let Some((op, level)) = words::meaning(&OPERATORS, self.peek().text) {
             // The second test leaves a chained comparison unread.
             if level <= floor || level == COMPARISON && previous <= COMPARISON {
                 break;

@@ -14,4 +14,4 @@ pub(crate) mod words;
 
 pub(crate) use cursor::too_deep;
 pub(crate) use item::parse;
-pub(crate) use stmt::{no_stage_plays, phase_named};
+pub(crate) use stmt::no_stage_plays;

@@ -292,7 +292,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-pub(crate) fn phase_named(word: &str) -> Option<Phase> {
+fn phase_named(word: &str) -> Option<Phase> {
     match word {
         "prefill" => Some(Phase::Prefill),
         "decode" => Some(Phase::Decode),

@@ -1,6 +1,24 @@
 //! The language's vocabulary.
 
-use crate::program::{Distribution, PoolFn, StageFn, Summary, UnaryOp, Var};
+use crate::program::{BinaryOp, Distribution, PoolFn, StageFn, Summary, UnaryOp, Var};
+
+pub(crate) const COMPARISON: u8 = 3;
+
+/// Each with how tightly it binds.
+pub(crate) const OPERATORS: [(&str, (BinaryOp, u8)); 12] = [
+    ("||", (BinaryOp::Or, 1)),
+    ("&&", (BinaryOp::And, 2)),
+    ("<", (BinaryOp::Lt, COMPARISON)),
+    ("<=", (BinaryOp::Le, COMPARISON)),
+    (">", (BinaryOp::Gt, COMPARISON)),
+    (">=", (BinaryOp::Ge, COMPARISON)),
+    ("==", (BinaryOp::Eq, COMPARISON)),
+    ("!=", (BinaryOp::Ne, COMPARISON)),
+    ("+", (BinaryOp::Add, 4)),
+    ("-", (BinaryOp::Sub, 4)),
+    ("*", (BinaryOp::Mul, 5)),
+    ("/", (BinaryOp::Div, 5)),
+];
 
 pub(crate) const UNARY_FUNCTIONS: [(&str, UnaryOp); 6] = [
     ("abs", UnaryOp::Abs),
