@@ -2,7 +2,12 @@
 
 mod chart;
 mod diagnosis;
+mod fleet;
 mod page;
+mod plan;
+mod replay;
 mod scale;
 
 pub use diagnosis::diagnosis;
+pub use plan::plan;
+pub use replay::replay;
