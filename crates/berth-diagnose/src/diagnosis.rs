@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::headline;
 use crate::physics::Physics;
+use crate::rehearse::Rehearsal;
 use crate::rules::{Class, Evidence, Finding, Verdict};
 use crate::scrape::Adapter;
 use crate::thresholds::Thresholds;
@@ -49,6 +50,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// Worst first.
     pub replicas: Vec<ReplicaDiagnosis>,
+    /// If the model and the accelerator were given.
+    pub rehearsal: Option<Rehearsal>,
     pub notes: Vec<String>,
 }
 
@@ -109,7 +112,7 @@ pub fn diagnose(trace: &NeutralTrace, thresholds: &Thresholds, hardware: Option<
             |class: &Class| findings.iter().any(|it| it.class == *class && it.verdict == Verdict::Supported);
         let primary = Class::DEEPEST_FIRST.into_iter().find(supported);
         let (status, summary) = match findings.iter().find(|finding| Some(finding.class) == primary) {
-            Some(finding) => (Status::Pressure, headline::of_cause(finding)),
+            Some(finding) => (Status::Pressure, headline::of_cause(finding, &findings)),
             None => headline::without_cause(&evidence),
         };
         notes.push(headline::caveats(&evidence, hardware));
@@ -156,6 +159,7 @@ pub fn diagnose(trace: &NeutralTrace, thresholds: &Thresholds, hardware: Option<
         figures: Figures::of(&windows.iter().collect::<Vec<_>>()),
         physics: worst.physics.clone(),
         findings: findings.collect(),
+        rehearsal: None,
         notes: [trace.source.notes.clone(), headline::fleet_caveats(trace, &replicas), caveats].concat(),
         replicas,
     }

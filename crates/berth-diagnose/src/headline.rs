@@ -3,7 +3,7 @@
 use berth_physics::Replica as Hardware;
 
 use crate::diagnosis::{ReplicaDiagnosis, Status};
-use crate::rules::{Evidence, Finding};
+use crate::rules::{Class, Evidence, Finding, Verdict};
 use crate::trace::{NeutralTrace, Signal, SourceKind};
 use crate::window::ratio;
 use crate::words::{count, number, percent};
@@ -15,8 +15,12 @@ const FAR_FASTER: f64 = 0.5;
 /// One replica's queue is out of line at this many times the others' mean.
 const LOPSIDED: f64 = 4.0;
 
-pub(crate) fn of_cause(finding: &Finding) -> String {
-    let clauses: Vec<_> = finding.evidence.iter().take(HEADLINE_CLAUSES).cloned().collect();
+/// A growing queue is worth a clause even where it is only a symptom.
+pub(crate) fn of_cause(finding: &Finding, all: &[Finding]) -> String {
+    let mut clauses: Vec<_> = finding.evidence.iter().take(HEADLINE_CLAUSES).cloned().collect();
+    let queue = all.iter().find(|it| it.class == Class::Queue && it.verdict == Verdict::Supported);
+    clauses
+        .extend(queue.filter(|_| finding.class != Class::Queue).and_then(|it| it.evidence.last().cloned()));
     format!("{}: {}.", finding.hypothesis, clauses.join("; "))
 }
 

@@ -9,6 +9,9 @@ use crate::window::{Figures, Window, ratio};
 /// A server with requests in this share of samples is taken to step without pause.
 const ALWAYS_BUSY: f64 = 0.9;
 
+/// A smaller common divisor of a counter's steps may be chance.
+const MIN_COMMON_OUTPUT: u64 = 8;
+
 /// Derived for one replica, not measured.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Physics {
@@ -76,17 +79,29 @@ fn fitting_budget(figures: &Figures) -> f64 {
     ratio(figures.prefill_tok_s, figures.steps_per_s).filter(|_| figures.running > Some(2.0)).unwrap_or(0.0)
 }
 
-/// Mean prompt and output tokens. Where no request has ended, or none is counted, the longest request or
-/// the cache that the running ones hold is split as the token rates are.
+/// Mean prompt and output tokens. Where no request has ended, or none is counted, a request's whole length
+/// is split as the token rates are.
 pub(crate) fn lengths(window: &Window, figures: &Figures) -> Option<(f64, f64)> {
     if let Some((prompt, output)) = figures.prompt_tokens.zip(figures.output_tokens) {
         return Some((prompt.max(1.0), output.max(1.0)));
     }
-    let held = || ratio(Some(figures.kv_usage? * figures.kv_capacity_tokens?), figures.running);
-    // The last output token is never in the cache.
-    let longest = window.peak(Signal::LongestRequestTokens).map(|tokens| tokens + 1.0);
-    let Some(whole) = longest.or_else(held) else { return Some((figures.prompt_tokens?.max(1.0), 1.0)) };
     let prompt_share = ratio(figures.prefill_tok_s, Some(figures.prefill_tok_s? + figures.output_tok_s?))?;
+    let held = || ratio(Some(figures.kv_usage? * figures.kv_capacity_tokens?), figures.running);
+    // Both are upper bounds. The last output token is never in the cache.
+    let longest = window.peak(Signal::LongestRequestTokens).map(|tokens| {
+        ratio(common_output(window), Some(1.0 - prompt_share)).unwrap_or(f64::MAX).min(tokens + 1.0)
+    });
+    let Some(whole) = longest.or_else(held) else { return Some((figures.prompt_tokens?.max(1.0), 1.0)) };
     let prompt = figures.prompt_tokens.unwrap_or(whole * prompt_share).max(1.0);
     Some((prompt, (whole - prompt).max(1.0)))
+}
+
+/// A counter that moves when a request ends moves by multiples of the output length, if all have the same.
+fn common_output(window: &Window) -> Option<f64> {
+    fn gcd(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    let totals: Vec<_> = window.gauge(Signal::OutputTokens).collect();
+    let common = totals.windows(2).map(|pair| (pair[1] - pair[0]) as u64).fold(0, gcd);
+    (common >= MIN_COMMON_OUTPUT).then_some(common as f64)
 }

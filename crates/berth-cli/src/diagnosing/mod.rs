@@ -2,6 +2,7 @@
 
 mod diagnose;
 mod ibl;
+mod server;
 mod sources;
 
 use std::path::PathBuf;

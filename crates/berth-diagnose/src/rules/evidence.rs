@@ -32,6 +32,16 @@ impl Evidence<'_> {
         }
     }
 
+    /// The size of a batch that stays put while requests wait and the cache has room: the engine's limit.
+    pub(crate) fn evident_batch_limit(&self) -> Option<f64> {
+        let case = &mut self.case();
+        let cache_binds =
+            self.window.share(self.kv_is_full(case)) >= Some(case.threshold("kv.min_blocked_share"));
+        let budget_binds = !self.fixed_slots && self.prefill_fills_steps(case).holds();
+        let pinned = self.waits(case).holds() && self.batch_is_pinned(case).holds();
+        self.figures.peak_running.filter(|_| pinned && !cache_binds && !budget_binds)
+    }
+
     /// Requests wait in most samples, and for long enough to matter.
     pub(super) fn waits(&self, case: &mut Case) -> Test {
         let Some(waiting) = case.observe("waiting", self.figures.waiting) else {

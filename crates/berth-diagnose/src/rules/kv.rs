@@ -33,7 +33,7 @@ pub(super) fn judge(evidence: &Evidence) -> Finding {
     let fit = mean(full.iter().filter_map(|it| ratio(it.get(Signal::Running), it.get(Signal::KvUsage))));
     let fit = case
         .derive("requests_that_fit", fit)
-        .map(|it| format!(" and about {} fit", count(it.round(), "request")));
+        .map(|it| format!(", with room for about {}", count(it.round(), "request")));
     case.require(Test::of(high, format!("use peaks at {}{}", percent(peak), fit.unwrap_or_default())));
     if high || churn.holds() {
         case.require(churn.or(blocked));

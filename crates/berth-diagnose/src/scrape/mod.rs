@@ -17,6 +17,10 @@ use crate::trace::{MAX_VALUE, MIN_INTERVAL_S, NeutralTrace, SourceKind};
 
 /// One scrape, unzipped. A vLLM replica's is about 50 kB.
 pub const MAX_SCRAPE_BYTES: u64 = 64 << 20;
+/// How a simulated scrape starts; its time follows.
+pub(crate) const SIMULATED_AT: &str = "# Simulated by berth at ";
+/// An earlier time is on a simulation's clock.
+const FIRST_UNIX_S: f64 = 1e9;
 /// Distinct series, read or not.
 const MAX_SERIES: usize = 500_000;
 /// Series that an adapter reads, times scrapes: a day at 15 s of some forty vLLM replicas.
@@ -116,16 +120,24 @@ impl Scrapes {
             scrape = scrape.saturating_sub(1);
             readings.retain(|reading| self.series[reading.0].adapter.is_some());
         }
+        // The process's own series come before the engine's, so their repeats wait for the next scrape.
+        let mut early = Vec::new();
         for (id, value, unix_s, number) in readings {
-            let series = &self.series[id];
-            if series.is_engine() && series.values.len() > scrape {
-                scrape = series.values.len();
+            let (engine, filled) = (self.series[id].is_engine(), self.series[id].values.len());
+            if filled > scrape && !engine {
+                early.push((id, value));
+                continue;
             }
-            let unix_s = unix_s.filter(|_| series.is_engine());
-            self.record(id, scrape, value).map_err(|error| error.at_line(number as u64 + 1))?;
-            self.stamp(scrape, unix_s);
+            let held = if filled > scrape { std::mem::take(&mut early) } else { Vec::new() };
+            scrape = scrape.max(filled);
+            for (id, value) in held.into_iter().chain([(id, value)]) {
+                self.record(id, scrape, value).map_err(|error| error.at_line(number as u64 + 1))?;
+            }
+            self.stamp(scrape, unix_s.filter(|_| engine));
         }
-        self.stamp(scrape, None);
+        let simulated_s =
+            text.strip_prefix(SIMULATED_AT).and_then(|rest| rest.split_once(" s")?.0.parse().ok());
+        self.stamp(scrape, simulated_s.filter(|time_s: &f64| (0.0..=MAX_VALUE).contains(time_s)));
         Ok(if beside { next } else { scrape + 1 })
     }
 
@@ -206,7 +218,7 @@ impl Scrapes {
         self.unmapped.retain(|name| !name.ends_with("_bucket") && !name.ends_with("_created"));
         source.unmapped_metrics = Some(self.unmapped.into_iter().collect());
         source.kind = self.kind;
-        source.start_unix_s = start_unix_s;
+        source.start_unix_s = start_unix_s.filter(|unix_s| *unix_s > FIRST_UNIX_S);
         source.notes.extend(self.notes);
         Ok(trace)
     }

@@ -35,6 +35,9 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     for note in &diagnosis.notes {
         text += &labelled("Note", harmless(note));
     }
+    if let Some(rehearsal) = &diagnosis.rehearsal {
+        text += &format!("\n{}", super::rehearsal::rehearsal(rehearsal));
+    }
     text
 }
 

@@ -1,0 +1,199 @@
+//! Changes to try, and their order.
+
+use berth_catalog::Dtype;
+use berth_physics::{Layout, Replica};
+use berth_plan::{Deployment, Percentiles, ReplayOptions, Served, replay};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::baseline::{Baseline, steady_s};
+use super::load::Rebuilt;
+use super::sized;
+use crate::scrape::Adapter;
+use crate::words::{count, number};
+
+/// A change helps if it takes this share off a p99.
+const MIN_GAIN: f64 = 0.1;
+/// A change that cuts TTFT may lengthen whole requests by this share and still help.
+const MAX_LOSS: f64 = 0.05;
+/// Replicas are added until arrivals are this share of what they can complete.
+const TARGET_UTILISATION: f64 = 0.85;
+
+/// How a simulated server does under the rebuilt load.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    pub ttft_ms: Percentiles,
+    pub tpot_ms: Option<Percentiles>,
+    pub e2e_ms: Percentiles,
+    pub output_tok_s: f64,
+    pub chips: u32,
+    pub price_hr: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Remedy {
+    /// In words.
+    pub change: String,
+    /// The engine's flag; none for more replicas.
+    pub flag: Option<String>,
+    /// What it risks beyond these figures.
+    pub caveat: Option<String>,
+    /// It takes a tenth or more off the p99 of whole requests, or off TTFT's without adding to that.
+    pub helps: bool,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+struct Trial {
+    change: String,
+    flag: Option<String>,
+    caveat: Option<String>,
+    deployment: Deployment,
+}
+
+/// The unchanged server, and the changes: those that help first, each group by p99 latency times cost.
+pub(super) fn rank(
+    deployment: &Deployment,
+    hardware: &Replica,
+    rebuilt: &Rebuilt,
+    baseline: &Baseline,
+    adapter: &Adapter,
+) -> (Option<Outcome>, Vec<Remedy>) {
+    let run = |deployment: &Deployment| outcome(deployment, rebuilt, baseline.slowdown);
+    let Some(unchanged) = run(deployment) else { return (None, Vec::new()) };
+    let trials = trials(deployment, hardware, rebuilt, adapter);
+    let remedies = trials.into_par_iter().filter_map(|Trial { change, flag, caveat, deployment }| {
+        let outcome = run(&deployment)?;
+        let (ttft, e2e) =
+            (outcome.ttft_ms.p99 / unchanged.ttft_ms.p99, outcome.e2e_ms.p99 / unchanged.e2e_ms.p99);
+        let helps = e2e <= 1.0 - MIN_GAIN || ttft <= 1.0 - MIN_GAIN && e2e <= 1.0 + MAX_LOSS;
+        Some(Remedy { change, flag, caveat, helps, outcome })
+    });
+    let mut remedies: Vec<_> = remedies.collect();
+    let score = |it: &Remedy| it.outcome.e2e_ms.p99 * it.outcome.price_hr.unwrap_or(it.outcome.chips.into());
+    remedies.sort_by(|a, b| b.helps.cmp(&a.helps).then(score(a).total_cmp(&score(b))));
+    // A limit that is never reached changes nothing, and two that are not reached are the same.
+    remedies.retain(|remedy| remedy.outcome != unchanged);
+    remedies.dedup_by(|later, earlier| later.outcome == earlier.outcome);
+    (Some(unchanged), remedies)
+}
+
+/// None if the engine cannot run that way.
+fn outcome(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Option<Outcome> {
+    let run =
+        replay(deployment, &rebuilt.workload(), &ReplayOptions { slowdown, ..ReplayOptions::default() })
+            .ok()?;
+    // A closed loop's clients all start at once, which the real ones did not.
+    let start_s = if rebuilt.load.concurrency.is_some() { steady_s(&run).0 } else { 0.0 };
+    let percentiles = |read: fn(&Served) -> Option<f64>| {
+        nearest_ranks(run.served.iter().filter(|it| it.arrival_s >= start_s).filter_map(read).collect())
+    };
+    Some(Outcome {
+        ttft_ms: percentiles(|it| Some(it.ttft_ms()))?,
+        tpot_ms: percentiles(Served::tpot_ms),
+        e2e_ms: percentiles(|it| Some(it.e2e_ms()))?,
+        output_tok_s: run.summary.output_tok_s,
+        chips: deployment.serving.layout.chips() * deployment.serving.replicas,
+        price_hr: run.fleet.price_hr,
+    })
+}
+
+fn nearest_ranks(mut values: Vec<f64>) -> Option<Percentiles> {
+    values.sort_by(f64::total_cmp);
+    let mean = crate::window::mean(values.iter().copied())?;
+    let [p50, p90, p99, max] = [50, 90, 99, 100].map(|rank| values[(rank * values.len()).div_ceil(100) - 1]);
+    Some(Percentiles { mean, p50, p90, p99, max })
+}
+
+fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapter: &Adapter) -> Vec<Trial> {
+    let (layout, settings, load) = (deployment.serving.layout, hardware.settings, rebuilt.load);
+    let replicas = deployment.serving.replicas;
+    let mut trials = Vec::new();
+    let mut add = |key: &str, value: Option<u32>, change: String, caveat: Option<String>, layout: Layout| {
+        let Some(flag) = adapter.flags.get(key) else { return };
+        let flag = Some(value.map_or(flag.clone(), |value| format!("{flag} {value}")));
+        trials.extend(relaid(deployment, layout).map(|deployment| Trial {
+            change,
+            flag,
+            caveat,
+            deployment,
+        }));
+    };
+
+    let (seqs, tokens) = (settings.max_num_seqs, load.prompt_tokens + load.output_tokens);
+    let fit = hardware.pool.requests_that_fit(tokens).min(seqs.into()) as u32;
+    let all_clients = load.concurrency.map(|clients| clients.div_ceil(replicas));
+    let larger = [2, 4, 16].map(|factor| seqs.saturating_mul(factor).min(all_clients.unwrap_or(u32::MAX)));
+    let mut limits: Vec<_> = larger.into_iter().filter(|&limit| limit > seqs).chain([fit]).collect();
+    limits.dedup();
+    for limit in limits.into_iter().filter(|&limit| limit != seqs && limit > 0) {
+        let change = match limit > seqs {
+            true => format!("run up to {} at once", count(limit.into(), "request")),
+            false => format!("run only the {} that fit", count(limit.into(), "request")),
+        };
+        let caveat = adapter.fixed_slots.then(|| "the slots share --ctx-size, so scale it with them".into());
+        add("max_num_seqs", Some(limit), change, caveat, Layout { max_num_seqs: Some(limit), ..layout });
+    }
+    let budget = settings.max_num_batched_tokens;
+    for tokens in [budget.saturating_mul(2), budget.saturating_mul(8), budget / 4] {
+        let change = format!("{} tokens a step", number(tokens.into()));
+        if tokens >= seqs {
+            add(
+                "max_num_batched_tokens",
+                Some(tokens),
+                change,
+                None,
+                Layout { max_num_batched_tokens: Some(tokens), ..layout },
+            );
+        }
+    }
+    if settings.kv_dtype != Dtype::Fp8 {
+        let caveat = Some("fp8 KV can change the answers, so check their quality".into());
+        add(
+            "kv_fp8",
+            None,
+            "an fp8 KV cache".into(),
+            caveat,
+            Layout { kv_dtype: Some(Dtype::Fp8), ..layout },
+        );
+    }
+    let tp = 2 * layout.tp;
+    if tp <= hardware.silicon.chips_per_node {
+        let ep = if layout.ep > 1 { 2 * layout.ep } else { 1 };
+        add("tp", Some(tp), format!("{tp} chips a replica"), None, Layout { tp, ep, ..layout });
+    }
+
+    let needed = load
+        .arrival_rps
+        .filter(|_| load.overload_s.is_some())
+        .map(|rps| (rps / rebuilt.completion_rps * f64::from(replicas) / TARGET_UTILISATION).ceil() as u32);
+    for total in [replicas + 1].into_iter().chain(needed.filter(|&needed| needed > replicas + 1)) {
+        let mut deployment = deployment.clone();
+        deployment.serving.replicas = total;
+        let change =
+            if total == replicas + 1 { "one more replica".into() } else { format!("{total} replicas") };
+        trials.push(Trial { change, flag: None, caveat: None, deployment });
+    }
+    trials
+}
+
+/// The deployment under another layout. A reported cache size grows as the predicted one does.
+fn relaid(deployment: &Deployment, layout: Layout) -> Option<Deployment> {
+    let with = |layout: Layout| {
+        let mut changed = deployment.clone();
+        changed.serving.layout = layout;
+        changed
+    };
+    let predicted = |layout: Layout| {
+        let replica = sized(&with(Layout { kv_cache_tokens: None, ..layout })).ok()?;
+        Some(replica.memory.kv_capacity_tokens as f64)
+    };
+    let before = deployment.serving.layout;
+    let Some(reported) =
+        before.kv_cache_tokens.filter(|_| (layout.tp, layout.kv_dtype) != (before.tp, before.kv_dtype))
+    else {
+        return Some(with(layout));
+    };
+    let tokens = reported as f64 * predicted(layout)? / predicted(before)?;
+    Some(with(Layout { kv_cache_tokens: Some(tokens as u64), ..layout }))
+}
