@@ -97,7 +97,7 @@ fn spill(world: &mut World<'_>, id: PoolId, spec: &Spill, span: &Span, piece: f6
     let target = world.pool_members[spec.pool].start;
     evict(world, target, Footprint::default(), depth + 1)?;
     let stamp = prefixes::stamp(world, span.stamp.attributes.clone());
-    world.pools[target].cache_mut(world.now).receive(span.owner, span.dead, piece, stamp);
+    world.pools[target].cache_mut(world.now).receive(span, piece, stamp);
     world.pools[id].counters.spills += 1;
     jobs::start(world, None, smallvec![world.stage_members[spec.stage].start], work)
 }

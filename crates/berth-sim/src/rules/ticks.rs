@@ -12,7 +12,7 @@ use crate::state::pool::{PoolId, Waiter};
 /// The first multiple of the period strictly after now.
 fn next_tick(now: f64, period: f64) -> f64 {
     let first = (now / period).floor();
-    let after = [first, first + 1.0, first + 2.0].into_iter().map(|k| k * period).find(|&time| time > now);
+    let after = [first + 1.0, first + 2.0].into_iter().map(|k| k * period).find(|&time| time > now);
     after.unwrap_or(now)
 }
 

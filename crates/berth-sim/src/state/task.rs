@@ -52,9 +52,11 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    /// A copy that takes over the prefix that this part has read.
+    /// A copy that takes over the prefix that this part has read, which is no longer part of it.
     pub(crate) fn take_pins(&mut self) -> Part {
-        Part { read: std::mem::take(&mut self.read), pinned: std::mem::take(&mut self.pinned), ..*self }
+        let whole = Part { pinned: std::mem::take(&mut self.pinned), ..*self };
+        (self.allocation, self.read) = ((self.allocation - self.read).max(0.0), 0.0);
+        whole
     }
 
     /// The part of its reservation that is not allocated yet.

@@ -65,7 +65,7 @@ pub(crate) struct Cache {
     tree: Tree,
     /// Tokens of the unpinned spans.
     total: f64,
-    /// The dead span in which each session's spilled dead pieces gather.
+    /// By the release number of a dead entry of another pool, the dead span in which its pieces gather.
     gathered: FxHashMap<u64, SpanId>,
 }
 
@@ -209,9 +209,9 @@ impl Cache {
     }
 
     fn delete(&mut self, id: SpanId) {
-        let Span { length, owner, dead, .. } = self.tree[id];
-        if dead && self.gathered.get(&owner.serial) == Some(&id) {
-            self.gathered.remove(&owner.serial);
+        let Span { length, dead, .. } = self.tree[id];
+        if dead && !self.gathered.is_empty() {
+            self.gathered.retain(|_, &mut gathering| gathering != id);
         }
         self.total -= length;
         self.tree.remove(id);
@@ -271,10 +271,13 @@ impl Cache {
                     end <= found.length + EPSILON
                 });
                 let next = matched.count();
-                if next == chain.len() || self.tree[id].pins > 0 {
+                if self.tree[id].pins > 0 || self.tree[id].end() <= found.length + EPSILON {
                     return;
                 }
                 last = Some(self.tree.split(id, found.length));
+                if next == chain.len() {
+                    return;
+                }
                 (next, found.length, Link::Segment(last, chain[next].key))
             }
             (None, None) => return,
@@ -307,13 +310,14 @@ impl Cache {
     }
 
     /// Takes in a piece that another pool evicted, at the tail of its session's entry.
-    pub(crate) fn receive(&mut self, owner: Owner, dead: bool, tokens: f64, stamp: Stamp) {
+    pub(crate) fn receive(&mut self, source: &Span, tokens: f64, stamp: Stamp) {
+        let (owner, dead) = (source.owner, source.dead);
         let found = if dead { Match::default() } else { self.find(&None, owner.serial) };
         if let Some(invisible) = found.invisible {
             self.tree.detach(invisible);
         }
         self.total += tokens;
-        let entry = if dead { self.gathered.get(&owner.serial) } else { found.path.last() };
+        let entry = if dead { self.gathered.get(&source.stamp.release) } else { found.path.last() };
         match entry.copied().filter(|&id| self.tree[id].is_evictable()) {
             Some(id) => self.tree.update(id, |span| {
                 span.length += tokens;
@@ -324,7 +328,7 @@ impl Cache {
                 self.tree.attach(id, found.stop.map_or(Link::Loose, |(_, _, link)| link));
                 if dead {
                     self.tree[id].dead = true;
-                    self.gathered.insert(owner.serial, id);
+                    self.gathered.insert(source.stamp.release, id);
                 }
             }
         }
