@@ -12,7 +12,7 @@ use crate::output;
 pub(crate) enum Command {
     /// Fit the cost model's constants to a table of measured runs on many deployments
     #[command(
-        after_help = "Example:\n  berth fit examples/measured-runs.csv --out profile.json --plot accuracy.svg"
+        after_help = "Example:\n  berth fit runs.csv --out profile.json --plot accuracy.svg"
     )]
     Fit(Fit),
 }
