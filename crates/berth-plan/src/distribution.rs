@@ -15,6 +15,13 @@ pub struct Percentiles {
     pub max: f64,
 }
 
+impl Percentiles {
+    /// None if there are no values.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        Some(Distribution::new(values.into_iter().map(|value| (value, 1.0)))?.percentiles())
+    }
+}
+
 /// Values in ascending order with their weights. Never empty.
 pub(crate) struct Distribution {
     sorted: Vec<(f64, f64)>,

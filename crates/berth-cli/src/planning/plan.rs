@@ -31,6 +31,9 @@ pub(crate) struct Plan {
     /// Save the pick, for `replay`, `sound` and `diagnose` to take as --plan
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write the plan as one page that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Print one JSON value
     #[arg(long)]
     json: bool,
@@ -127,6 +130,10 @@ impl Plan {
         let saved = self.out.as_deref().zip(plan.pick.as_ref());
         if let Some((path, pick)) = saved {
             SavedPlan::new(pick).save(path).map_err(exit)?;
+        }
+        if let Some(path) = &self.html {
+            let page = berth_report::html::plan(&plan, plan.replay_shown(&workload)?.as_ref());
+            berth_files::write(path, page).map_err(Exit::failed)?;
         }
         match self.json {
             true => output::json(&plan)?,

@@ -61,6 +61,15 @@ pub(crate) struct Replay {
     /// The serQ program of this replay, with its requests beside it, for `berth simulate`
     #[arg(long, value_name = "FILE.sq", help_heading = FILES)]
     emit_program: Option<PathBuf>,
+    /// The scrapes of /metrics that vLLM would have exposed, for `berth diagnose`
+    #[arg(long, value_name = "DIR", help_heading = FILES)]
+    metrics_out: Option<PathBuf>,
+    /// The time between those scrapes
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = berth_files::parse_duration_s, requires = "metrics_out", help_heading = FILES)]
+    metrics_interval: f64,
+    /// The replay as one page that works offline
+    #[arg(long, value_name = "FILE", help_heading = FILES)]
+    html: Option<PathBuf>,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -122,7 +131,8 @@ impl Replay {
         let kept: Vec<_> = saved_targets.into_iter().filter(|saved| !restated(saved)).collect();
         workload.targets.extend(kept);
 
-        let options = ReplayOptions { slowdown: self.slowdown, ..ReplayOptions::default() };
+        let sample_interval_s = self.metrics_out.is_some().then_some(self.metrics_interval);
+        let options = ReplayOptions { slowdown: self.slowdown, sample_interval_s, horizon_s: None };
         let replay = berth_plan::replay(&deployment, &workload, &options)?;
         if let Some(path) = &self.requests_out {
             berth_files::write_with(path, |out| berth_plan::write_requests_csv(&replay.served, out))
@@ -132,6 +142,18 @@ impl Replay {
             let requests =
                 berth_plan::emit_program(&deployment, &workload, self.slowdown, path).map_err(exit)?;
             output::note(format_args!("{} reads its requests from {requests}, beside it", path.display()));
+        }
+        if let Some(folder) = &self.metrics_out {
+            berth_diagnose::write_scrapes(folder, &replay)?;
+        }
+        if let Some(path) = &self.html {
+            let drawn = berth_plan::replay(
+                &deployment,
+                &workload,
+                &options.with_timeline(replay.summary.duration_s),
+            )?;
+            berth_files::write(path, berth_report::html::replay(&drawn, &trace.summary()))
+                .map_err(Exit::failed)?;
         }
         match self.json {
             true => output::json(&replay),

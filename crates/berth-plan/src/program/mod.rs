@@ -25,9 +25,6 @@ const SGLANG_OUTPUT_RESERVE: f64 = 0.3;
 const AFFINITY_REQUESTS: u32 = 8;
 /// The handshake before a transfer of KV.
 const TRANSFER_LATENCY_S: f64 = 0.002;
-/// A decode replica computes the last token of each prompt that it has read. Engines run that as a
-/// decode, so fewer prompt tokens than this do not make a step pay for a prefill.
-const HANDOVER_TOKENS: u32 = 32;
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut templates = Environment::new();
@@ -87,12 +84,7 @@ impl Source<'_> {
         let mut serving =
             self.engine(&deployment.serving, &running.serving, deployment.features.speculation.as_ref());
         let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
-        if prefill.is_some() {
-            serving.prefill_first = false;
-            serving.forward = serving
-                .forward
-                .replace("batch.prefilled", &format!("floor(batch.prefilled, {HANDOVER_TOKENS})"));
-        }
+        serving.prefill_first &= prefill.is_none();
         let text = FleetText {
             title,
             trace_file,

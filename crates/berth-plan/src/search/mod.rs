@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::replay::{self, ReplayOptions};
+use crate::replay::{self, Replay, ReplayOptions};
 use crate::target::{Metric, Target};
 use crate::workload::Workload;
 use bounds::Demand;
@@ -49,6 +49,16 @@ pub struct Plan {
     pub scaling: Option<Scaling>,
     pub skipped: Vec<Skipped>,
     pub searched: Searched,
+}
+
+impl Plan {
+    /// A replay of the pick, or else of the closest fleet, with a timeline to draw.
+    pub fn replay_shown(&self, workload: &Workload) -> Result<Option<Replay>> {
+        let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()) else { return Ok(None) };
+        let options =
+            ReplayOptions::default().with_timeline(shown.summary.duration_s.max(self.traffic.duration_s));
+        replay::replay(&shown.deployment, &with_bounded_wait(workload)?, &options).map(Some)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

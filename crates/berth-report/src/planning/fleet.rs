@@ -67,6 +67,10 @@ pub(super) fn rental(fleet: &Fleet) -> String {
 /// The command of each group, and the cache size that its log should show.
 pub(super) fn launch(fleet: &Fleet) -> String {
     let (mut commands, mut expected) = (Vec::new(), Vec::new());
+    if fleet.serving.launch.contains(" \"$MODEL\"") {
+        let dtype = fleet.serving.settings.weight_dtype;
+        commands.push(Style::Dim.paint(format!("# set MODEL to a checkpoint of this model in {dtype}")));
+    }
     for (role, group) in groups(fleet) {
         if fleet.prefill.is_some() || group.settings.nodes > 1 {
             let nodes = (group.settings.nodes > 1)
