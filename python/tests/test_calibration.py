@@ -35,7 +35,7 @@ def test_calibration_recovers_known_efficiencies():
     records = lone_cells(SLOW)
     fleet, report = calibrate(FLEET, records)
     assert report.fitted["l40s"] == pytest.approx((0.4, 0.55), rel=0.05)
-    assert report.mape_calibrated < 0.02 < 0.2 < report.mape_prior
+    assert report.mape_prior > 0.2 and report.mape_calibrated < 0.02
     assert (report.n_traces["l40s"], report.n_traces["b200"]) == (12, 0)
     (low, high), _ = report.ci95["l40s"]
     assert low <= fleet["l40s"].mfu <= high and report.not_identifiable["l40s"] == ()

@@ -190,8 +190,7 @@ impl Measurements {
             Load::Poisson { rate_rps } => Load::Poisson { rate_rps: rate_rps / replicas },
         };
         Ok(Case {
-            // Lengths that vary do not average to whole numbers.
-            length_spread: (lengths.0.fract() == 0.0 && lengths.1.fract() == 0.0).then_some(0.0),
+            length_spread: run.has_equal_lengths().then_some(0.0),
             num_requests: Some(each(run.completed as f64)),
             measured: Figures {
                 ttft_ms: run.mean_ttft_ms,

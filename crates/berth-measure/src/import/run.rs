@@ -9,6 +9,8 @@ const TPOT_TOLERANCE: f64 = 0.15;
 const MAX_LENGTH_VARIATION: f64 = 1.5;
 /// σ(TPOT) / mean where a file does not give it.
 const USUAL_TPOT_VARIATION: f64 = 0.15;
+/// Over four rounds or more of equal requests, clients are busy for at least this share of the run.
+const LEAST_BUSY_SHARE: f64 = 0.6;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Run {
@@ -74,6 +76,11 @@ fn rate<S: Serializer>(rps: &Option<f64>, serializer: S) -> Result<S::Ok, S::Err
 impl Run {
     pub(crate) fn place(&self) -> String {
         format!("{}, run {}", self.file, self.run)
+    }
+
+    /// Lengths that vary do not average to whole numbers.
+    pub(crate) fn has_equal_lengths(&self) -> bool {
+        self.mean_prompt_tokens.fract() == 0.0 && self.mean_output_tokens.fract() == 0.0
     }
 
     /// Each warning after the file and run that it is about.
@@ -147,7 +154,8 @@ impl Run {
         let clients = self.concurrency_limit.map_or(completed, |limit| completed.min(limit as f64));
         let most = (clients * duration_ms / completed - ttft_ms) / gaps;
         let is_saturated = self.offered_rps == Some(f64::INFINITY) && completed >= 4.0 * clients;
-        let is_too_low = is_saturated && self.failed == Some(0) && reported + slack(most) < 0.7 * most;
+        let is_steady = is_saturated && self.failed == Some(0) && self.has_equal_lengths();
+        let is_too_low = is_steady && reported < LEAST_BUSY_SHARE * most;
         (reported > most + slack(most) || is_too_low).then_some(most)
     }
 }
