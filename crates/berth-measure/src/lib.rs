@@ -7,6 +7,7 @@ pub mod client;
 mod error;
 pub mod floor;
 pub mod import;
+mod json;
 mod measurements;
 pub mod record;
 pub mod sound;

@@ -68,7 +68,7 @@ impl Measurements {
     fn read_one(path: &Path, given: &Given) -> Result<Self> {
         let input = Input::open(path, MAX_RESULT_BYTES)?;
         let head = String::from_utf8_lossy(input.head()).to_lowercase();
-        if head.starts_with('{') && ["\"measured_t", "\"model_name\""].iter().any(|key| head.contains(key)) {
+        if import::is_json(&head) && ["\"measured_t", "\"model_name\""].iter().any(|key| head.contains(key)) {
             Self::of_records(&record::parse(input)?, given)
         } else if import::is_result(&head) {
             let imported = import::parse(input)?;

@@ -7,11 +7,14 @@ use berth_files::{Error, Input, Result, closest, excerpt};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::json;
+
 /// The newest schema, and the one that is written.
 pub const SCHEMA: u32 = 5;
 /// A long sounding writes a few thousand.
 const MAX_RECORDS: usize = 100_000;
 pub(crate) const MAX_RECORD_FILE_BYTES: u64 = 64 << 20;
+const MAX_RECORD_VALUES: u64 = 5_000_000;
 pub(crate) const MAX_BATCH: u32 = 16_384;
 pub(crate) const MAX_TOKENS: u32 = 16 << 20;
 /// A day.
@@ -31,10 +34,8 @@ const REQUIRED: [&str; 7] = [
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     #[default]
-    #[serde(alias = "Measured", alias = "MEASURED")]
     Measured,
     /// Drawn from the cost model.
-    #[serde(alias = "Mock", alias = "MOCK")]
     Mock,
 }
 
@@ -104,6 +105,10 @@ impl Record {
         let lower_case = |(key, value): (String, Value)| {
             let lower = key.to_lowercase();
             let is_known = REQUIRED.contains(&lower.as_str()) || lower == "source" || lower == "schema";
+            let value = match value {
+                Value::String(source) if lower == "source" => source.trim().to_lowercase().into(),
+                value => value,
+            };
             (if is_known { lower } else { key }, value)
         };
         let fields: Map<_, _> = fields.into_iter().map(lower_case).collect();
@@ -117,7 +122,7 @@ impl Record {
             .remedy("a newer schema needs a newer berth"));
         }
         if let Some(key) = REQUIRED.into_iter().find(|&key| fields.get(key).is_none_or(Value::is_null)) {
-            let missing = Error::new(format!("the record has no `{key}`"));
+            let missing = Error::new(format!("the record has no value for `{key}`"));
             let strangers = fields.keys().filter(|found| !REQUIRED.contains(&found.as_str()));
             return Err(match closest(key, strangers) {
                 Some(found) => missing.remedy(format!("is {} meant for it?", excerpt(found))),
@@ -156,19 +161,23 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<Record>> {
 
 /// At least one record, all from one [`Source`].
 pub fn parse(input: Input) -> Result<Vec<Record>> {
-    let empty = input.error("the file has no records");
-    let mut lines = input.json_lines();
-    let mut records: Vec<Record> = Vec::new();
-    while let Some(json) = lines.next_value()? {
-        let record = Record::from_json(json).map_err(|error| lines.locate(error))?;
-        one_source(records.first().into_iter().chain([&record]).map(|record| record.source))
-            .map_err(|error| lines.locate(error))?;
-        if records.len() == MAX_RECORDS {
-            return Err(lines.locate(Error::new(format!("the file has more than {MAX_RECORDS} records"))));
-        }
-        records.push(record);
+    let file = input.name().to_owned();
+    records(input.text()?).map_err(|error| error.in_file(file))
+}
+
+fn records(text: String) -> Result<Vec<Record>> {
+    let mut first = None;
+    let take = |json| {
+        let record = Record::from_json(json)?;
+        one_source([*first.get_or_insert(record.source), record.source]).map(|_| record)
+    };
+    let text = json::strict(text, MAX_RECORD_VALUES)?;
+    let records: Vec<_> = json::each(&text, take).take(MAX_RECORDS + 1).collect::<Result<_>>()?;
+    match records.len() {
+        0 => Err(Error::new("the file has no records")),
+        1..=MAX_RECORDS => Ok(records),
+        _ => Err(Error::new(format!("the file has more than {MAX_RECORDS} records"))),
     }
-    if records.is_empty() { Err(empty) } else { Ok(records) }
 }
 
 /// Refuses a mix: mock figures beside measured ones would pass for measurements.

@@ -7,9 +7,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::json;
 use super::run::{Run, Server, Spread};
+use crate::json;
 use crate::stats;
+
+/// A summary is held in memory whole. Real ones are under 100 kB.
+const MAX_SUMMARY_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
 struct Summary {
@@ -75,7 +78,10 @@ fn mean(metric: &Option<Metric>) -> Option<f64> {
 }
 
 pub(super) fn summaries(text: &str) -> Result<Vec<Run>> {
-    json::values::<Summary>(text).map(|summary| summary?.run()).collect()
+    if text.len() > MAX_SUMMARY_BYTES {
+        return Err(Error::new(format!("a summary may be {} MiB at most", MAX_SUMMARY_BYTES >> 20)));
+    }
+    json::each(text, Summary::run).collect()
 }
 
 impl Summary {
@@ -144,7 +150,7 @@ struct Metadata {
 pub(super) fn requests(text: &str) -> Result<Vec<Run>> {
     let [mut prompts, mut outputs, mut ttfts, mut tpots, mut latencies] = [const { Vec::new() }; 5];
     let (mut completed, mut failed) = (0, 0);
-    for request in json::values(text) {
+    for request in json::each(text, Ok) {
         let Request { metadata, metrics, error } = request?;
         if metadata.benchmark_phase.as_deref() == Some("warmup") {
             continue;

@@ -3,8 +3,8 @@
 use berth_files::Result;
 use serde::Deserialize;
 
-use super::json::{self, Loose};
 use super::run::{Run, Server, Spread};
+use crate::json::{self, Loose};
 use crate::stats;
 
 #[derive(Default, Deserialize)]
@@ -61,7 +61,7 @@ pub(super) struct ServerInfo {
 }
 
 pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
-    json::values(text).map(|summary| summary.map(Summary::run)).collect()
+    json::each(text, |summary: Summary| Ok(summary.run())).collect()
 }
 
 impl Summary {

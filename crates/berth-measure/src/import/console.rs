@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use berth_files::{Error, Result, parse_number};
 
 use super::bench_serve::Summary;
-use super::json::Loose;
 use super::run::Run;
+use crate::json::Loose;
 
 const TITLE: &str = "serving benchmark result";
 const RATE: &str = "traffic request rate";
@@ -20,9 +20,9 @@ pub(super) fn has_block(text: &str) -> bool {
 
 /// Lower-case labels with their values and line numbers.
 #[derive(Default)]
-struct Block<'a> {
+struct Block {
     title_line: u64,
-    values: HashMap<String, (&'a str, u64)>,
+    values: HashMap<String, (String, u64)>,
 }
 
 pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
@@ -30,7 +30,10 @@ pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
     let mut block = Block::default();
     // What a logger puts before each line is as long as what it puts before the title.
     let mut margin = 0;
-    for (line, number) in text.lines().zip(1..) {
+    // A progress bar ends its lines with a carriage return.
+    let lines = text.lines().zip(1..).flat_map(|(line, number)| line.split('\r').map(move |part| (part, number)));
+    for (line, number) in lines {
+        let line = anstream::adapter::strip_str(line).to_string();
         let is_title = line.to_lowercase().contains(TITLE);
         let is_open = block.title_line > 0;
         if is_open && (is_title || line.contains("==========") || block.values.len() > MAX_BLOCK_LINES) {
@@ -48,7 +51,7 @@ pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
             // vLLM prints the rate before the run starts.
             let label = if label.ends_with(RATE) { RATE.to_owned() } else { label };
             if block.title_line > 0 || label == RATE {
-                block.values.insert(label, (value.trim(), number));
+                block.values.insert(label, (value.trim().to_owned(), number));
             }
         }
     }
@@ -60,13 +63,13 @@ pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-impl Block<'_> {
+impl Block {
     fn number(&self, label: &str) -> Result<Option<f64>> {
-        let Some(&(value, line)) = self.values.get(label) else { return Ok(None) };
+        let Some((value, line)) = self.values.get(label) else { return Ok(None) };
         match value.to_lowercase().as_str() {
             "not set" | "none" | "nan" => Ok(None),
             "inf" => Ok(Some(f64::INFINITY)),
-            _ => parse_number(value).map(Some).map_err(|error| error.about(label).at_line(line)),
+            _ => parse_number(value).map(Some).map_err(|error| error.about(label).at_line(*line)),
         }
     }
 

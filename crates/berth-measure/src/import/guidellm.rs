@@ -6,8 +6,8 @@
 use berth_files::{Error, Result};
 use serde::Deserialize;
 
-use super::json;
 use super::run::{Run, Spread};
+use crate::json;
 
 /// YAML is held in memory many times over while it is parsed.
 const MAX_YAML_BYTES: usize = 32 << 20;
@@ -91,7 +91,7 @@ struct Percentiles {
 }
 
 pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
-    let reports: Vec<Report> = json::values(text).collect::<Result<_>>()?;
+    let reports: Vec<Report> = json::each(text, Ok).collect::<Result<_>>()?;
     Ok(reports.into_iter().flat_map(|report| report.benchmarks).map(Benchmark::run).collect())
 }
 

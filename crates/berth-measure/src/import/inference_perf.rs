@@ -4,8 +4,8 @@ use berth_files::{Error, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::json;
 use super::run::{Run, Spread};
+use crate::json;
 
 #[derive(Deserialize)]
 struct Lifecycle {
@@ -65,7 +65,7 @@ impl Statistics {
 }
 
 pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
-    json::values::<Lifecycle>(text).map(|stage| stage?.run()).collect()
+    json::each(text, Lifecycle::run).collect()
 }
 
 impl Lifecycle {

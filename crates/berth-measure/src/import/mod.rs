@@ -5,7 +5,6 @@ mod bench_serve;
 mod console;
 mod guidellm;
 mod inference_perf;
-mod json;
 mod run;
 
 use std::collections::HashMap;
@@ -16,8 +15,11 @@ use serde::de::IgnoredAny;
 
 pub use run::{Run, Server};
 
+use crate::json;
+
 /// Results with every token's gap, or every request's text, reach a few hundred megabytes.
 pub(crate) const MAX_RESULT_BYTES: u64 = 512 << 20;
+const MAX_RESULT_VALUES: u64 = 30_000_000;
 
 /// The runs of one file.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +57,13 @@ pub fn parse(input: Input) -> Result<Imported> {
 
 /// Whether a file that starts like this is for [`parse`], and not a table.
 pub(crate) fn is_result(head: &str) -> bool {
-    head.starts_with('{') || console::has_block(head) || is_guidellm_yaml(head)
+    is_json(head) || console::has_block(head) || is_guidellm_yaml(head)
+}
+
+/// A log's first line may start with a bracket too.
+pub(crate) fn is_json(text: &str) -> bool {
+    let text = text.trim_start();
+    text.strip_prefix('[').unwrap_or(text).trim_start().starts_with('{')
 }
 
 fn is_guidellm_yaml(text: &str) -> bool {
@@ -63,9 +71,9 @@ fn is_guidellm_yaml(text: &str) -> bool {
 }
 
 fn runs(text: String) -> Result<Vec<Run>> {
-    match text.trim_start().bytes().next() {
-        None => Err(Error::new("the file is empty")),
-        Some(b'{') => json_runs(&json::strict(text)),
+    match text.trim() {
+        "" => Err(Error::new("the file is empty")),
+        _ if is_json(&text) => json_runs(&json::strict(text, MAX_RESULT_VALUES)?),
         _ if console::has_block(&text) => console::runs(&text),
         _ if is_guidellm_yaml(&text) => guidellm::yaml_runs(&text),
         _ => Err(unknown_format()),
@@ -73,7 +81,7 @@ fn runs(text: String) -> Result<Vec<Run>> {
 }
 
 fn json_runs(text: &str) -> Result<Vec<Run>> {
-    let keys: HashMap<String, IgnoredAny> = json::values(text).next().transpose()?.unwrap_or_default();
+    let keys: HashMap<String, IgnoredAny> = json::each(text, Ok).next().transpose()?.unwrap_or_default();
     let has = |key| keys.contains_key(key);
     if has("completed") || has("num_prompts") {
         bench_serve::runs(text)

@@ -45,10 +45,17 @@ fn a_block_is_found_in_a_log_with_a_margin() {
     let log: String = fixture("vllm-console.txt")
         .repeat(2)
         .lines()
-        .map(|line| format!("12:00:01 pod-1 | {line}\r\n"))
+        .map(|line| format!("12:00:01 \x1b[32mpod-1\x1b[0m | {line}\r\n"))
         .collect();
     let runs = &json(&["import", &Scratch::new().write("job.log", format!("starting\n{log}done\n"))])["runs"];
     assert_eq!((&runs[1]["mean_tpot_ms"], &runs[1]["offered_rps"]), (&10.0.into(), &"inf".into()));
+}
+
+#[test]
+fn an_array_of_runs_and_counts_with_a_point_are_read() {
+    let run = fixture("sglang.jsonl").replace("\"completed\": 40", "\"note\": \"[\\\"NaN\\\\\", \"completed\": 40.0");
+    let runs = &json(&["import", &Scratch::new().write("runs.json", format!("[\n{run},{run}]"))])["runs"];
+    assert_eq!([&runs[0]["completed"], &runs[1]["completed"]], [40, 40]);
 }
 
 #[test]
@@ -100,6 +107,7 @@ fn a_broken_file_is_refused_with_its_line() {
     let (scratch, good) = (Scratch::new(), fixture("sglang.jsonl"));
     for (text, cause) in [
         (String::new(), "the file is empty"),
+        (good.replace("5.5,", "NaN,"), ":1: `duration`: invalid type"),
         ("{\"a\": 1}".into(), "not a benchmark result"),
         (format!("{good}{}", &good[..200]), ":2: the JSON is truncated"),
         (good.replace("\"mean_ttft_ms\": 50.0", "\"mean_ttft_ms\": -50.0"), "the mean TTFT is -50"),
