@@ -10,7 +10,8 @@ const MAX_ENTRIES: usize = 1_000_000;
 /// Strict JSON with the same lines. `Infinity` becomes `"inf"`, as vLLM spells it, `NaN` becomes `null`, `4.0`
 /// becomes `4`, and an array at the top becomes its entries. `max_values` bounds the memory of what is read.
 pub(crate) fn strict(text: String, max_values: u64) -> Result<String> {
-    const SPELLINGS: [(&str, &str); 3] = [("-Infinity", "\"-inf\""), ("Infinity", "\"inf\""), ("NaN", "null")];
+    const SPELLINGS: [(&str, &str); 3] =
+        [("-Infinity", "\"-inf\""), ("Infinity", "\"inf\""), ("NaN", "null")];
     let is_list = text.trim_start().starts_with('[');
     let (mut mended, mut copied) = (String::new(), 0);
     let (mut in_string, mut escaped, mut depth, mut values) = (false, false, 0_i64, 0);
@@ -25,7 +26,8 @@ pub(crate) fn strict(text: String, max_values: u64) -> Result<String> {
         let change = match (byte, depth) {
             (b'[' | b',', 1) | (b']', 0) if is_list => Some((",", " ")),
             (b'-' | b'I' | b'N', _) => SPELLINGS.into_iter().find(|(bare, _)| text[at..].starts_with(bare)),
-            (b'.', _) => matches!(text.as_bytes()[at..], [_, b'0', b',' | b'}' | b'\n' | b'\r', ..]).then_some((".0", "  ")),
+            (b'.', _) => matches!(text.as_bytes()[at..], [_, b'0', b',' | b'}' | b'\n' | b'\r', ..])
+                .then_some((".0", "  ")),
             _ => None,
         };
         if let Some((old, new)) = change {
@@ -71,7 +73,8 @@ pub(crate) fn each<T: DeserializeOwned, U>(
 /// An error names the key that it is under.
 fn parse<T: DeserializeOwned>(entry: &str) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(entry)).map_err(|error| {
-        let key = (error.inner().is_data() && error.path().iter().len() > 0).then(|| error.path().to_string());
+        let key =
+            (error.inner().is_data() && error.path().iter().len() > 0).then(|| error.path().to_string());
         key.iter().fold(json_error(error.into_inner()), |error, key| error.about(excerpt(key)))
     })
 }

@@ -62,7 +62,7 @@ impl Calibrate {
             output::note(note);
         }
         let options = CalibrateOptions { holdout_frac: self.holdout_frac, seed: self.seed };
-        let calibrated = measurements.calibrate(&prior, &options, None)?;
+        let calibrated = measurements.calibrate(&prior, &options, Some(&berth_plan::simulate_cases))?;
         if let Some(out) = &self.out {
             calibrated.profile.save(out).map_err(Exit::failed)?;
         }

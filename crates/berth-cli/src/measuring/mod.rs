@@ -2,6 +2,8 @@
 
 mod calibrate;
 mod import;
+mod play;
+mod server;
 mod sound;
 mod validate;
 

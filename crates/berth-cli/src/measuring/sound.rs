@@ -1,24 +1,26 @@
 //! `berth sound`.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
 use berth_catalog::Dtype;
 use berth_measure::Subject;
-use berth_measure::client::Endpoint;
 use berth_measure::record::Source;
-use berth_measure::sound::{Claim, Event, Existing, Grid, Server, Sounding, Tally};
+use berth_measure::sound::{Event, Existing, Grid, Sounding, Tally};
 use berth_physics::Profile;
+use berth_plan::{Deployment, Group, SavedPlan};
+use berth_traffic::Traffic;
 
+use super::play::play;
+use super::server::ServerFlags;
 use super::{exit, warn_of_mock};
 use crate::estimating::flags::{self, LayoutFlags, MODEL_HELP, ProfileFlag, SILICON_HELP};
 use crate::exit::{Exit, Outcome};
 use crate::output;
+use crate::planning::traffic::TrafficFlags;
 
-const SERVER: &str = "Server";
 const GRID: &str = "Grid";
 const RECORDS_FILE: &str = "traces.jsonl";
-const MAX_TIMEOUT_S: f64 = 86_400.0;
 
 /// Measure a live OpenAI-compatible server over a grid of sizes, or under a trace
 #[derive(clap::Args)]
@@ -26,10 +28,16 @@ const MAX_TIMEOUT_S: f64 = 86_400.0;
   berth sound --base-url http://localhost:8000 --model llama3-8b --silicon l40s --out traces.jsonl
   berth sound --base-url http://localhost:8000 --plan plan.json --trace conv.csv --window 5m")]
 pub(crate) struct Sound {
-    #[arg(long, help = MODEL_HELP)]
-    model: String,
-    #[arg(long, help = SILICON_HELP)]
-    silicon: String,
+    #[arg(long, help = MODEL_HELP, required_unless_present = "plan")]
+    model: Option<String>,
+    #[arg(long, help = SILICON_HELP, required_unless_present = "plan")]
+    silicon: Option<String>,
+    /// The fleet of `berth plan --out`; other flags change it
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// Replicas behind --base-url, for the prediction under a trace [default: 1]
+    #[arg(long, value_name = "N", value_parser = flags::count, allow_negative_numbers = true)]
+    replicas: Option<u32>,
     /// The records to write [default: traces.jsonl]; under a trace, a CSV of its requests
     #[arg(long, value_name = "FILE", alias = "requests-out")]
     out: Option<PathBuf>,
@@ -61,8 +69,8 @@ pub(crate) struct Sound {
     /// Draw the records from the cost model, with noise; no server is needed
     #[arg(long, conflicts_with = "base_url", help_heading = GRID)]
     mock: bool,
-    #[arg(long)]
-    seed: Option<u64>,
+    #[command(flatten)]
+    traffic: TrafficFlags,
     #[command(flatten)]
     layout: LayoutFlags,
     /// Bytes of a weight, in place of --weight-dtype: 2, 1 or 0.5
@@ -73,83 +81,73 @@ pub(crate) struct Sound {
     kv_bytes: Option<Dtype>,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = SERVER)]
-struct ServerFlags {
-    /// Where the server is, such as http://localhost:8000
-    #[arg(long, value_name = "URL", required_unless_present = "mock")]
-    base_url: Option<String>,
-    /// The model's name on the server [default: the only one that it lists]
-    #[arg(long, value_name = "NAME")]
-    model_id: Option<String>,
-    /// Use /v1/chat/completions in place of /v1/completions
-    #[arg(long)]
-    chat: bool,
-    /// A bearer token; safer in the environment, where OPENAI_API_KEY also serves
-    #[arg(long, value_name = "KEY", env = "BERTH_API_KEY", hide_env_values = true)]
-    api_key: Option<String>,
-    /// The longest that one request may take
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = timeout, allow_negative_numbers = true)]
-    timeout: Duration,
-    /// Go on even if the server describes another model than --model
-    #[arg(long)]
-    trust_model: bool,
-}
-
 fn dtype_of_bytes(text: &str) -> Result<Dtype, String> {
     let bytes = super::positive(text)?;
     if (0.4..=4.0).contains(&bytes) { Ok(Dtype::nearest(bytes)) } else { Err("must be from 0.5 to 4".into()) }
 }
 
-/// A bare number is seconds.
-fn timeout(text: &str) -> Result<Duration, String> {
-    let seconds = berth_files::parse_number(text).or_else(|_| berth_files::parse_duration_s(text));
-    match seconds.map_err(|error| error.to_string())? {
-        seconds if seconds > 0.0 && seconds <= MAX_TIMEOUT_S => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("must be above 0 and at most a day".into()),
-    }
-}
-
-impl ServerFlags {
-    fn endpoint(&self) -> Outcome<Endpoint> {
-        let key = self.api_key.clone().filter(|key| !key.is_empty());
-        let key = key.or_else(|| std::env::var("OPENAI_API_KEY").ok());
-        let url = self.base_url.as_deref().unwrap_or_default();
-        Endpoint::new(url, key.as_deref(), self.chat, self.timeout).map_err(exit)
-    }
-
-    fn connect(&self, subject: &Subject) -> Outcome<Server> {
-        let weight_dtype = subject.replica(Profile::built_in())?.settings.weight_dtype;
-        let claim = Claim { model_id: self.model_id.clone(), weight_dtype, trust: self.trust_model };
-        let server = Server::connect(&self.endpoint()?, &subject.model, &claim).map_err(exit)?;
-        server.warnings.iter().for_each(output::warning);
-        Ok(server)
-    }
-}
-
 impl Sound {
     pub(super) fn run(self) -> Outcome {
-        let subject = self.subject()?;
-        self.grid(&subject, self.seed.unwrap_or(0))
+        let (subject, deployment) = self.deployment()?;
+        let traffic = self.traffic.traffic();
+        if traffic == (Traffic { seed: traffic.seed, ..Traffic::default() }) {
+            if deployment.serving.replicas > 1 {
+                output::note("a grid measures one replica, so --base-url must not be the fleet's router");
+            }
+            return self.grid(&subject, &deployment.profile, traffic.seed.unwrap_or(0));
+        }
+        if self.mock
+            || self.resume
+            || [&self.batches, &self.prompts, &self.outputs].iter().any(|n| !n.is_empty())
+        {
+            return Err(Exit::bad_input(
+                "traffic cannot go with --batches, --prompts, --outputs, --resume or --mock, which are for a grid",
+            ));
+        }
+        if let Some(out) = self.out.as_ref().filter(|out| out.exists() && !self.overwrite) {
+            return Err(Exit::bad_input(format!(
+                "{} already exists; replace it with --overwrite",
+                out.display()
+            )));
+        }
+        play(&mut self.server.connect(&subject)?, &deployment, &self.traffic, self.out.as_deref(), self.json)
     }
 
-    fn subject(&self) -> Outcome<Subject> {
-        let (model, silicon) = (flags::model(&self.model)?, flags::silicon(&self.silicon)?);
-        let mut layout = self.layout.layout()?;
+    /// One replica, and the fleet of them: as the saved plan has it, if there is one, under the other flags.
+    fn deployment(&self) -> Outcome<(Subject, Deployment)> {
+        let saved = self.plan.as_deref().map(SavedPlan::load).transpose()?.map(|plan| plan.deployment);
+        let planned =
+            saved.as_ref().map(|fleet| (fleet.model.clone(), fleet.serving.silicon.clone())).unzip();
+        let model = self.model.as_deref().map(flags::model).transpose()?.map(Arc::new).or(planned.0);
+        let silicon = self.silicon.as_deref().map(flags::silicon).transpose()?.map(Arc::new).or(planned.1);
+        let (model, silicon) = model.zip(silicon).expect("clap requires both or a plan");
+
+        let mut layout =
+            self.layout.over(saved.as_ref().map(|fleet| fleet.serving.layout).unwrap_or_default())?;
         // A size that the checkpoint already has does not change its type.
         let differing = |bytes: Option<Dtype>, own: Dtype| bytes.filter(|dtype| dtype.bits() != own.bits());
         layout.weight_dtype = differing(self.weight_bytes, model.weight_dtype()).or(layout.weight_dtype);
         layout.kv_dtype = differing(self.kv_bytes, model.kv_dtype.unwrap_or(model.dtype)).or(layout.kv_dtype);
-        let subject = Subject { model: model.into(), silicon: silicon.into(), layout };
-        if self.layout.split.tp.or(self.layout.split.pp).is_some() {
-            return Ok(subject);
+        let mut subject = Subject { model, silicon, layout };
+        if saved.is_none() && self.layout.split.tp.or(self.layout.split.pp).is_none() {
+            subject = subject.on_fewest_chips()?;
+            subject.assumed_chips().iter().for_each(output::note);
         }
-        let subject = subject.on_fewest_chips()?;
-        subject.assumed_chips().iter().for_each(output::note);
-        Ok(subject)
+
+        let replicas = self.replicas.or(saved.as_ref().map(|fleet| fleet.serving.replicas)).unwrap_or(1);
+        let (model, serving) =
+            (subject.model.clone(), Group::new(subject.silicon.clone(), subject.layout, replicas));
+        let mut fleet = match saved {
+            Some(saved) => Deployment { model, serving, ..saved },
+            None => Deployment::new(model, serving, Arc::default()),
+        };
+        if self.profile.profile.is_some() {
+            fleet.profile = self.profile.load()?.into();
+        }
+        Ok((subject, fleet))
     }
 
-    fn grid(&self, subject: &Subject, seed: u64) -> Outcome {
+    fn grid(&self, subject: &Subject, profile: &Profile, seed: u64) -> Outcome {
         let (batches, prompts, outputs) = (self.batches.clone(), self.prompts.clone(), self.outputs.clone());
         let grid = Grid { batches, prompts, outputs, reps: self.reps, seed };
         let existing = match (self.resume, self.overwrite) {
@@ -158,7 +156,7 @@ impl Sound {
             _ => Existing::Refuse,
         };
         let source = if self.mock { Source::Mock } else { Source::Measured };
-        let (out, profile) = (self.out.clone().unwrap_or(RECORDS_FILE.into()), self.profile.load()?);
+        let out = self.out.clone().unwrap_or(RECORDS_FILE.into());
         let sounding = Sounding::new(subject, grid, source, &out, existing).map_err(exit)?;
         let mut server = (!self.mock).then(|| self.server.connect(subject)).transpose()?;
 
@@ -173,7 +171,7 @@ impl Sound {
         };
         let tally = match &mut server {
             Some(server) => sounding.measure(server, tell),
-            None => sounding.mock(&profile, tell),
+            None => sounding.mock(profile, tell),
         };
         bar.finish_and_clear();
         let tally = tally.map_err(exit)?;

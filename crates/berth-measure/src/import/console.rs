@@ -31,7 +31,8 @@ pub(super) fn runs(text: &str) -> Result<Vec<Run>> {
     // What a logger puts before each line is as long as what it puts before the title.
     let mut margin = 0;
     // A progress bar ends its lines with a carriage return.
-    let lines = text.lines().zip(1..).flat_map(|(line, number)| line.split('\r').map(move |part| (part, number)));
+    let lines =
+        text.lines().zip(1..).flat_map(|(line, number)| line.split('\r').map(move |part| (part, number)));
     for (line, number) in lines {
         let line = anstream::adapter::strip_str(line).to_string();
         let is_title = line.to_lowercase().contains(TITLE);

@@ -64,7 +64,7 @@ fn calibrate<'py>(
         let given = Given { silicon: Some(silicon.clone()), own_models, ..Given::default() };
         let measurements = Measurements::of_records(&records, &given)?;
         let options = CalibrateOptions { holdout_frac, ..CalibrateOptions::default() };
-        let calibrated = measurements.calibrate(&profile, &options, None)?;
+        let calibrated = measurements.calibrate(&profile, &options, Some(&berth_plan::simulate_cases))?;
         Ok((calibrated, measurements.tail_note().into_iter().chain(measurements.warnings).collect()))
     };
     let (Calibrated { profile, silicon: fits, .. }, warnings) = py.detach(fit).map_err(invalid)?;

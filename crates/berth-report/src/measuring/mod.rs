@@ -2,10 +2,12 @@
 
 mod calibration;
 mod measured;
+mod played;
 mod validation;
 
 pub use calibration::calibration;
 pub use measured::{runs, sounding};
+pub use played::played;
 pub use validation::{floors, validation};
 
 /// A figure, or a dash where there is none.

@@ -8,7 +8,8 @@ use crate::text::{Table, count, duration_ms, harmless, labelled, thousands};
 
 pub fn played(played: &Played, predicted: &Replay) -> String {
     let requests = count(played.requests as u64, "request");
-    let mut heading = labelled("Played", format!("{requests}, {} completed", thousands(played.completed as u64)));
+    let mut heading =
+        labelled("Played", format!("{requests}, {} completed", thousands(played.completed as u64)));
     if played.failed > 0 {
         heading += &labelled("Failures", played.failures.to_string());
     }

@@ -112,7 +112,11 @@ fn a_bad_record_is_refused_with_its_line_and_cause() {
         ("\"schema\": 3", "\"schema\": 6", ":3: schema `6`"),
         ("\"batch\": 8", "\"batch\": -8", ":5: `batch` must be above 0"),
         ("\"batch\": 8", "\"batch\": \"8\"", ":5: `batch` is \"8\", not a number"),
-        ("measured_tpot_ms", "measured_tpot", ":1: the record has no value for `measured_tpot_ms`; is `measured_tpot`"),
+        (
+            "measured_tpot_ms",
+            "measured_tpot",
+            ":1: the record has no value for `measured_tpot_ms`; is `measured_tpot`",
+        ),
         ("l40s", "l40z", "did you mean"),
     ] {
         assert_has(

@@ -53,7 +53,8 @@ fn a_block_is_found_in_a_log_with_a_margin() {
 
 #[test]
 fn an_array_of_runs_and_counts_with_a_point_are_read() {
-    let run = fixture("sglang.jsonl").replace("\"completed\": 40", "\"note\": \"[\\\"NaN\\\\\", \"completed\": 40.0");
+    let run = fixture("sglang.jsonl")
+        .replace("\"completed\": 40", "\"note\": \"[\\\"NaN\\\\\", \"completed\": 40.0");
     let runs = &json(&["import", &Scratch::new().write("runs.json", format!("[\n{run},{run}]"))])["runs"];
     assert_eq!([&runs[0]["completed"], &runs[1]["completed"]], [40, 40]);
 }

@@ -221,6 +221,20 @@ fn the_key_goes_to_the_server_and_nowhere_else() {
 }
 
 #[test]
+fn a_saved_plan_says_what_is_measured() {
+    let scratch = Scratch::new();
+    let (plan, out) = (scratch.path("plan.json"), scratch.path(OUT));
+    let traffic =
+        "plan --model=llama3-70b --silicon=h100-sxm --rate=1 --prompt=500 --output=50 --ttft=p99:5s --out";
+    let pick =
+        crate::run::json(&[&traffic.split(' ').collect::<Vec<_>>()[..], &[&plan]].concat())["pick"].clone();
+    let shown = answer(&["sound", "--mock", "--plan", &plan, "--batches=1", "--reps=1", "--out", &out]);
+    assert_has(&shown, "6 records");
+    let record = &scratch.lines(OUT)[0];
+    assert_eq!([&record["silicon"], &record["layout"]["tp"]], [&pick["silicon"], &pick["tp"]]);
+}
+
+#[test]
 fn senseless_sizes_are_refused() {
     let out = Scratch::new();
     for flag in
