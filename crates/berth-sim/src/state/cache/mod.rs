@@ -167,6 +167,7 @@ impl Cache {
         }
         self.total -= newly;
         if let (Some(attributes), Some(rest)) = (abandon, rest)
+            && self.tree[rest].start <= read + EPSILON
             && self.tree[rest].private
             && self.tree[rest].pins == 0
         {
