@@ -1,11 +1,11 @@
 //! The page of `berth diagnose`.
 
-use berth_diagnose::{Diagnosis, Figures, Finding, NeutralTrace, Status, Verdict};
+use berth_diagnose::{Diagnosis, Figures, Finding, NeutralTrace, Outcome, Rehearsal, Status, Verdict};
 
 use super::chart::Chart;
 use super::page::{Cell, Figure, Page, Section, Tone};
 use super::scale::Unit;
-use crate::text::{count, duration_ms, duration_s, percent, significant};
+use crate::text::{count, duration_ms, duration_s, money, percent, significant};
 
 const TIMELINE_POINTS: usize = 240;
 
@@ -63,7 +63,11 @@ pub fn diagnosis(diagnosis: &Diagnosis, trace: &NeutralTrace) -> String {
             Figure::new("Time per output token", time(figures.tpot_ms.or(figures.token_gap_ms)), "mean"),
             Figure::new("Output", amount(figures.output_tok_s), "tokens a second"),
         ],
-        sections: next_step.into_iter().chain(sections).collect(),
+        sections: next_step
+            .into_iter()
+            .chain(diagnosis.rehearsal.iter().map(fixes))
+            .chain(sections)
+            .collect(),
     }
     .render()
 }
@@ -106,6 +110,34 @@ fn status(status: Status) -> Cell {
         Status::Pressure => Tone::Bad,
     };
     Cell::badge(status.name(), tone)
+}
+
+fn fixes(rehearsal: &Rehearsal) -> Section {
+    let row = |change: Cell, verdict: Cell, outcome: &Outcome| {
+        let latencies = [Some(outcome.ttft_ms), outcome.tpot_ms, Some(outcome.e2e_ms)]
+            .map(|ms| time(ms.map(|ms| ms.p99)));
+        let rest = [significant(outcome.output_tok_s, 2), money(known(outcome.price_hr))];
+        [change, verdict].into_iter().chain(latencies.into_iter().chain(rest).map(Cell::from)).collect()
+    };
+    let baseline = rehearsal.baseline.iter().map(|outcome| row("no change".into(), "".into(), outcome));
+    let remedies = rehearsal.remedies.iter().map(|remedy| {
+        let remarks: Vec<_> = remedy.flag.iter().chain(&remedy.caveat).map(String::as_str).collect();
+        let verdict = if remedy.helps { Cell::badge("helps", Tone::Good) } else { "no gain".into() };
+        row(Cell::from(&remedy.change).remark(remarks.join("; ")), verdict, &remedy.outcome)
+    });
+    let intro = format!("Simulated, not measured; the accelerator is {}.", rehearsal.basis);
+    let headings = [
+        "Change, best first",
+        "",
+        ">p99 TTFT",
+        ">p99 TPOT",
+        ">p99 E2E",
+        ">Tokens a second",
+        ">Price an hour",
+    ];
+    Section::new("Rehearsed fixes", intro)
+        .table(&headings, baseline.chain(remedies))
+        .list([&rehearsal.summary].into_iter().chain(&rehearsal.assumptions))
 }
 
 fn over_time(diagnosis: &Diagnosis, trace: &NeutralTrace) -> Section {
