@@ -19,7 +19,7 @@ for line in sys.stdin:
         answer = {"report": json.loads(pyserq.run(program).json()) if request["run"] else {}}
     except ValueError as error:
         answer = {refusal: str(error)}
-    except BaseException as panic:
+    except BaseException as panic:  # noqa: BLE001 (a Rust panic is not an Exception)
         answer = {"died": repr(panic)}
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     print(json.dumps(answer), flush=True)

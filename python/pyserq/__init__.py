@@ -12,6 +12,7 @@ from berth._native.serq import (
     Rng,
     Stage,
     compile,
+    draw,
     read_trace,
     run,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "Rng",
     "Stage",
     "compile",
+    "draw",
     "read_trace",
     "run",
 ]

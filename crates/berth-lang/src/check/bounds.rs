@@ -190,9 +190,7 @@ fn is_statement(stmt: &Stmt, program: &Program) -> bool {
             StmtKind::Observe(observation, _) => *observation < program.observations.len(),
             StmtKind::Choose { keys, .. } => !keys.is_empty(),
             StmtKind::Hold { hold, .. } => is_hold(hold, program),
-            StmtKind::Request { engine: of, .. } => {
-                engine(of.declaration, program).is_some_and(|e| e.records.is_some())
-            }
+            StmtKind::Request { engine, .. } => is_engine(engine),
             StmtKind::Run(run) => {
                 (1..=MAX_NAMES).contains(&run.stages.len())
                     && run.share.is_some() == (run.stages.len() > 1)

@@ -10,8 +10,6 @@ use crate::program::{
     BinaryOp, Demand, Engine, EngineRecords, Expr, Hold, Position, Ref, Register, Schedule, StageKind, Var,
 };
 use crate::syntax::ast::{self, Clauses, Step};
-use crate::syntax::walk;
-use crate::tree::preorder;
 
 impl<'a> Lowering<'a> {
     pub(super) fn stage_kinds(&mut self) -> Result<()> {
@@ -103,7 +101,7 @@ impl<'a> Lowering<'a> {
             depth: depth.as_ref().map_or(Ok(1), |depth| self.count(depth, "`depth`", MAX_PIPELINE_DEPTH))?,
             lookahead,
             connector: self.connector(declared, taking.as_ref())?,
-            records: (taking.is_some() || takes_requests(declared)).then(|| self.records(written.name.text)),
+            records: (taking.is_some() || declared.queue.is_none()).then(|| self.records(written.name.text)),
             taking,
         })
     }
@@ -155,7 +153,7 @@ impl<'a> Lowering<'a> {
             self.scope.bind(name.text, value);
         }
         let mut found = None;
-        for step in steps(scheduler) {
+        for step in scheduler.all_steps() {
             let written = match step {
                 Step::Advance { chunk, .. } | Step::ExclusivePrefill { chunk } => chunk,
                 Step::Admit(admit) => &admit.chunk,
@@ -176,7 +174,7 @@ impl<'a> Lowering<'a> {
     /// The one `taking` that every `admit waiting` carries.
     fn taking(&mut self, declared: &EngineDeclaration<'a>) -> Result<Option<Hold>> {
         let mut found = None;
-        for step in steps(&declared.engine.scheduler) {
+        for step in declared.engine.scheduler.all_steps() {
             let Step::Admit(admit) = step else { continue };
             let taking = admit.taking.as_ref().map(|clauses| self.taken(clauses, declared)).transpose()?;
             if *found.get_or_insert_with(|| taking.clone()) != taking {
@@ -219,21 +217,6 @@ impl<'a> Lowering<'a> {
         };
         self.indexed(pool, self.program.pools[pool].size.map(|_| Expr::Member), at)
     }
-}
-
-fn steps<'s, 'a>(scheduler: &'s ast::Scheduler<'a>) -> impl Iterator<Item = &'s Step<'a>> {
-    preorder(&scheduler.steps, |step| {
-        if let Step::If(_, then, otherwise) = step { [then, otherwise] } else { [&[], &[]] }
-    })
-}
-
-/// A queue's engine may instead be run by hand.
-fn takes_requests(declared: &EngineDeclaration) -> bool {
-    declared.queue.is_none_or(|queue| {
-        let mut statements = queue.entries.iter().flat_map(|entry| walk::statements(&entry.body));
-        statements
-            .any(|stmt| matches!(stmt.kind, ast::StmtKind::Request(name, _) if name.text == queue.name.text))
-    })
 }
 
 fn is_surely_positive(chunk: &Expr) -> bool {

@@ -10,7 +10,7 @@ use crate::limits::{MAX_MEMBERS, MAX_NAMES, MAX_TOTAL_MEMBERS};
 use crate::program::{Pool, Position, Preempt, Stage, StageKind, attribute};
 use crate::syntax::ast::{self, Item, Name, Part, Path, Queue, StmtKind};
 
-/// The attributes that every engine that takes requests sets, and those that its connector does.
+/// The attributes that an engine sets, unless it is a queue's and has no `taking`, and those of its connector.
 pub(crate) const ENGINE_RECORDS: [&str; 4] = ["admitted", "first", "reused", "prefill"];
 pub(crate) const CONNECTOR_RECORDS: [&str; 3] = ["loaded", "load_done", "saved"];
 
@@ -198,7 +198,9 @@ impl<'a> Lowering<'a> {
             pools: Vec::new(),
         });
         let of_connector = if engine.connector.is_some() { &CONNECTOR_RECORDS[..] } else { &[] };
-        for record in ENGINE_RECORDS.iter().chain(of_connector) {
+        let takes = |step: &ast::Step| matches!(step, ast::Step::Admit(admit) if admit.taking.is_some());
+        let keeps_records = site.queue.is_none() || engine.scheduler.all_steps().any(takes);
+        for record in ENGINE_RECORDS.iter().filter(|_| keeps_records).chain(of_connector) {
             self.declare_attribute(format!("{name}.{record}"), name.at)?;
         }
         for (place, (register, _)) in engine.registers.iter().enumerate() {

@@ -28,7 +28,7 @@ pub struct Engine {
     /// Never has a `lease`.
     pub taking: Option<Hold>,
     pub connector: Option<Connector>,
-    /// Present if any request is made of this engine.
+    /// Absent from a queue's engine that has no `taking`.
     pub records: Option<EngineRecords>,
 }
 

@@ -1,6 +1,9 @@
 //! Walks over the syntax tree.
 
-use super::ast::{Ast, Clauses, Entry, Expr, ExprKind, Item, Name, Path, Prefix, Queue, Run, Stmt, StmtKind};
+use super::ast::{
+    Ast, Clauses, Entry, Expr, ExprKind, Item, Name, Path, Prefix, Queue, Run, Scheduler, Step, Stmt,
+    StmtKind,
+};
 use crate::error::Result;
 
 impl<'a> Expr<'a> {
@@ -153,5 +156,13 @@ impl Entry<'_> {
     /// A gateway's `route` is plain server code.
     pub(crate) fn is_route(&self) -> bool {
         self.verb.text == "route"
+    }
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = &Step<'a>> {
+        crate::tree::preorder(&self.steps, |step| {
+            if let Step::If(_, then, otherwise) = step { [then, otherwise] } else { [&[], &[]] }
+        })
     }
 }

@@ -19,6 +19,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(program::compile, module)?)?;
     module.add_function(wrap_pyfunction!(program::run, module)?)?;
     module.add_function(wrap_pyfunction!(program::read_trace, module)?)?;
+    module.add_function(wrap_pyfunction!(program::draw, module)?)?;
     module.add_class::<program::Program>()?;
     module.add_class::<report::Report>()?;
     module.add_class::<rows::Observe>()?;

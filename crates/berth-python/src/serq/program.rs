@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use berth_lang::Options;
+use berth_report::simulating::diagram;
 use berth_sim::{Keep, Run};
 use pyo3::prelude::*;
 
@@ -106,6 +107,32 @@ pub(super) fn run(py: Python<'_>, program: &Program) -> PyResult<Report> {
         let outcome = Run::new(&program.0).keep(Keep::Everything).interrupt(&interrupt).run();
         signal.take().map_or_else(|| outcome.map(Report::from).map_err(value_error), Err)
     })
+}
+
+/// The path of a session through a program, as the text of a `"tikz"` picture or an `"svg"` image.
+///
+/// `path` is a file or a `Program`. No horizon is needed.
+#[pyfunction]
+#[pyo3(signature = (path=None, *, source=None, sets=BTreeMap::new(), defs=BTreeMap::new(), format="tikz"))]
+pub(super) fn draw(
+    path: Option<&Bound<'_, PyAny>>,
+    source: Option<&str>,
+    sets: BTreeMap<String, Input>,
+    defs: BTreeMap<String, String>,
+    format: &str,
+) -> PyResult<String> {
+    let format = format.parse().map_err(value_error)?;
+    if let Some(compiled) = path.and_then(|path| path.cast::<Program>().ok()) {
+        if source.is_some() || !sets.is_empty() || !defs.is_empty() {
+            return Err(value_error(
+                "a compiled program is drawn as it is, without `source`, `sets` or `defs`",
+            ));
+        }
+        return Ok(diagram(&compiled.get().0, format));
+    }
+    let path: Option<PathBuf> = path.map(|path| path.extract()).transpose()?;
+    let options = Options { sets: as_text(sets), defs, never_run: true, ..Options::default() };
+    Ok(diagram(&translate(path.as_deref(), source, &options)?, format))
 }
 
 type Turn = (f64, f64, f64, f64);
