@@ -154,6 +154,11 @@ impl Silicon {
         }
         fields.insert("key".into(), own::stem(file).into());
         fields.extend(given);
+        for field in ["class", "family", "link"] {
+            if let Some(toml::Value::String(word)) = fields.get_mut(field) {
+                word.make_ascii_lowercase();
+            }
+        }
         let mut silicon: Self = own::read(file, text, fields)?;
         if silicon.family.is_empty() {
             silicon.family = silicon.class.family().to_owned();

@@ -22,6 +22,11 @@ use crate::{Dtype, Error, Model, Params, Recurrent, Result};
 
 const ASSUMED_CONTEXT_TOKENS: u32 = 131_072;
 
+/// Python writes an unbounded limit as `Infinity`, which JSON lacks, and Mamba's configs have one.
+pub(crate) fn parse(text: &str) -> berth_files::Result<Object> {
+    berth_files::parse_json(&text.replace("Infinity", "1e308"))
+}
+
 /// Sizes a checkpoint's config. `beside` is the `hf_quant_config.json` that lies next to it, if any.
 pub(crate) fn size(name: &str, config: &Object, beside: Option<&Object>) -> Result<Model> {
     sized(name, config, beside).map(|(model, _)| model)

@@ -98,6 +98,6 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
         }
     }
     // A proxy's page must not stay in the cache as a config.
-    serde_json::from_slice::<serde::de::IgnoredAny>(&body).map_err(|_| "the answer is not JSON")?;
+    crate::config::parse(&String::from_utf8_lossy(&body)).map_err(|_| "the answer is not JSON")?;
     Ok(body)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use berth_files::{did_you_mean, excerpt, parse_json, read_json, read_text, same_name};
+use berth_files::{did_you_mean, excerpt, read_json, read_text, same_name};
 use serde::Deserialize;
 
 use super::{Summary, hub};
@@ -105,13 +105,13 @@ impl Model {
 
     /// Sizes the text of a `config.json`.
     pub fn from_config(name: &str, json: &str) -> Result<Self> {
-        let config = parse_json(json).map_err(|error| error.in_file(name))?;
+        let config = config::parse(json).map_err(|error| error.in_file(name))?;
         config::size(name, &config, None).map_err(|error| error.within(name))
     }
 
     /// `config.json` is named for its folder, which an engine can serve; `NAME.json` for itself.
     fn from_config_file(path: &Path) -> Result<Self> {
-        let config: Object = read_json(path)?;
+        let config = config::parse(&read_text(path)?).map_err(|error| error.in_file(path.display()))?;
         let folder = path.parent().filter(|_| path.ends_with(CONFIG));
         let folder = folder.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
         let beside =

@@ -8,10 +8,11 @@ use super::{Instance, PriceOptions, Prices, check_price_hr};
 use crate::{Result, Silicon};
 
 const SKYPILOT_NAME: &str = "AcceleratorName";
-const NAME: &[&str] = &["silicon", SKYPILOT_NAME, "accelerator", "gpu", "key"];
-const PRICE: &[&str] = &["price_hr", "Price", "usd_hr", "usd_per_hour", "price_per_hour", "usd"];
+const NAME: &[&str] = &["silicon", SKYPILOT_NAME, "accelerator", "gpu", "gpu_type", "key"];
+const PRICE: &[&str] = &["price_hr", "Price", "usd_hr", "usd_per_hour", "price_per_hour", "price_usd", "usd"];
 const SPOT_PRICE: &[&str] = &["spot_price_hr", "SpotPrice", "spot"];
-const CHIPS: &[&str] = &["chips", "AcceleratorCount", "gpus", "count"];
+const CHIPS: &[&str] =
+    &["chips", "AcceleratorCount", "gpus", "count", "gpu_count", "num_gpus", "n_gpus", "accelerators"];
 const INSTANCE: &[&str] = &["instance", "InstanceType"];
 const REGION: &[&str] = &["region"];
 

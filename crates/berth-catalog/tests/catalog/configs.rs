@@ -94,6 +94,17 @@ fn searched_blocks_may_lack_attention() {
 }
 
 #[test]
+fn pythons_infinity_is_read_where_it_sizes_nothing() {
+    let config = |heads| {
+        format!(
+            r#"{{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": {heads}, "vocab_size": 9, "time_step_limit": [0.0, Infinity]}}"#
+        )
+    };
+    assert_eq!(Model::from_config("config.json", &config("2")).unwrap().attention.heads, 2);
+    assert_refused(Model::from_config("config.json", &config("Infinity")), "`n_head` must be");
+}
+
+#[test]
 fn yarn_stretches_the_context() {
     let rope = json!({"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768});
     let model = llama_with(json!({"max_position_embeddings": 32768, "rope_scaling": rope})).unwrap();

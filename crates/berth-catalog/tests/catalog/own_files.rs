@@ -20,7 +20,9 @@ fn version_1_files_open() {
 
 #[test]
 fn a_chip_like_another_has_its_figures_but_not_its_name_or_price() {
-    let silicon = Silicon::from_toml("big.toml", "version = 1\nlike = 'h100-sxm'\nmemory_gb = 160").unwrap();
+    let silicon =
+        Silicon::from_toml("big.toml", "version = 1\nlike = 'h100-sxm'\nlink = 'PCIe'\nmemory_gb = 160")
+            .unwrap();
     assert_eq!((&*silicon.key, silicon.bf16_tflops, silicon.price_hr), ("big", 989.0, None));
     assert_eq!(silicon.memory_bytes(), 160e9);
 }

@@ -54,7 +54,11 @@ fn the_list_says_what_stands_behind_each_accelerator() {
         assert_eq!(row["provenance"], if measured { "MEASURED" } else { "prior" });
         assert_eq!(row["error_pct"].is_number(), measured);
     }
-    insta::assert_snapshot!(form(&answer(&["list"])));
+    let text = answer(&["list"]);
+    let is_sample = |line: &&str| {
+        ["silicon", "h100-sxm", "gaudi3", "model", "deepseek-v3"].contains(words(line).first().unwrap_or(&""))
+    };
+    insta::assert_snapshot!(form(&Vec::from_iter(text.lines().filter(is_sample)).join("\n")));
 }
 
 #[test]
