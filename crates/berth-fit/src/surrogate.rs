@@ -8,6 +8,8 @@ use crate::{Case, Figures, Load, Stat};
 
 /// An open loop is taken to spend at most this share of its time on prompts.
 const MOST_PREFILL_SHARE: f64 = 0.95;
+/// The share of the requests ending during one front-end delay that queue behind each other, as simulated.
+const BUNCHING: f64 = 0.6;
 const FIXED_POINT_ROUNDS: usize = 12;
 
 pub fn predict(case: &Case, profile: &Profile) -> Result<Figures, Unrunnable> {
@@ -155,9 +157,10 @@ impl Engine<'_> {
             (first.mean_wait_s, first.decode_s)
         } else {
             let ahead = self.steps_waited().min(running - 1.0);
-            // With equal lengths a request follows its neighbours, so the steps ahead carry their prompts.
+            // With equal lengths a request follows its neighbours: the steps ahead carry their prompts,
+            // and so do those of the requests that ended while the first was in the front end.
             let stalls = if self.equal_lengths() {
-                ahead.ceil()
+                (ahead.ceil() + BUNCHING * self.front_end_s() / decode_s).min(running - 1.0)
             } else {
                 ahead * others_s / (others_s + self.gaps() * decode_s)
             };

@@ -125,6 +125,7 @@ pub struct Parameter {
 #[serde(default, deny_unknown_fields)]
 struct Scope {
     families: Vec<String>,
+    keys: Vec<String>,
     any_but_gpus: bool,
     engines: Vec<EngineKind>,
     /// Releases before these.
@@ -138,7 +139,9 @@ impl Scope {
     }
 
     fn has_silicon(&self, silicon: &Silicon) -> bool {
-        self.families.contains(&silicon.family) || (self.any_but_gpus && silicon.class != SiliconClass::Gpu)
+        self.families.contains(&silicon.family)
+            || self.keys.contains(&silicon.key)
+            || (self.any_but_gpus && silicon.class != SiliconClass::Gpu)
     }
 }
 
@@ -202,5 +205,6 @@ impl Parameter {
 
 /// Whether the engine plans the next step while this one runs.
 pub(crate) fn plans_ahead(engine: Engine) -> bool {
-    engine.kind != EngineKind::LlamaCpp && !FILE.scopes["early_engines"].has_engine(engine)
+    let waits = ["early_engines", "synchronous_engines"].map(|scope| FILE.scopes[scope].has_engine(engine));
+    engine.kind != EngineKind::LlamaCpp && !waits.contains(&true)
 }

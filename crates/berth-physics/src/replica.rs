@@ -1,6 +1,6 @@
 //! One model on some chips under one engine.
 
-use berth_catalog::{Link, Model, Schedule, Silicon};
+use berth_catalog::{EngineKind, Link, Model, Silicon};
 use berth_files::thousands;
 use serde::Serialize;
 
@@ -191,10 +191,9 @@ impl Replica {
         self.hardware.work(batch, &self.constants)
     }
 
-    /// The most tokens of one prompt in a step. An engine that never evicts takes prompts whole.
+    /// The most tokens of one prompt in a step. TensorRT-LLM takes prompts whole.
     pub fn chunk_tokens(&self) -> f64 {
-        let whole = self.settings.schedule == Schedule::NoEvict
-            && crate::constants::plans_ahead(self.settings.engine);
+        let whole = self.settings.engine.kind == EngineKind::Trtllm;
         if whole { f64::INFINITY } else { f64::from(self.settings.chunk_tokens()) }
     }
 

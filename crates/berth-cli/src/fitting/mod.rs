@@ -11,9 +11,7 @@ use crate::output;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Fit the cost model's constants to a table of measured runs on many deployments
-    #[command(
-        after_help = "Example:\n  berth fit runs.csv --out profile.json --plot accuracy.svg"
-    )]
+    #[command(after_help = "Example:\n  berth fit runs.csv --out profile.json --plot accuracy.svg")]
     Fit(Fit),
 }
 
@@ -46,8 +44,8 @@ impl Command {
         let Self::Fit(fit) = self;
         let cases = CaseTable::read(&fit.cases, fit.models.as_deref())?.into_cases()?;
         let options = FitOptions { folds: fit.folds, seed: fit.seed };
-        let fitted =
-            berth_fit::fit(&cases, &options, None).map_err(|error| error.in_file(fit.cases.display()))?;
+        let fitted = berth_fit::fit(&cases, &options, Some(&berth_plan::simulate_cases))
+            .map_err(|error| error.in_file(fit.cases.display()))?;
         if let Some(path) = &fit.out {
             fitted.profile.save(path).map_err(Exit::failed)?;
         }

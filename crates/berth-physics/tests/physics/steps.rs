@@ -55,7 +55,7 @@ fn an_all_reduce_runs_at_the_rate_of_its_links() {
     let bytes = 64.0 * 8192.0 * 1000.0;
     assert_near(traffic_s(&replica("llama3-8b", "h100-sxm", tp(2))), bytes / 450e9, 1e-9);
     assert_near(traffic_s(&replica("llama3-8b", "mi300x", tp(2))), bytes / 64e9, 1e-9);
-    assert_near(traffic_s(&replica("llama3-8b", "l40s", tp(2))), bytes / (0.45 * 32e9), 1e-9);
+    assert_near(traffic_s(&replica("llama3-8b", "l40s", tp(2))), bytes / (0.4 * 32e9), 1e-9);
     let two_nodes = bytes * (1.75 / 450e9 + 1.0 / 8.0 / 50e9);
     assert_near(traffic_s(&replica("llama3-8b", "h100-sxm", tp(16))), two_nodes, 1e-9);
 }

@@ -61,6 +61,7 @@ struct EngineText {
     whole_prompts: bool,
     prefill_first: bool,
     output_reserve: f64,
+    resumes: bool,
     functions: Vec<String>,
     forward: String,
     emits: Option<f64>,
@@ -142,6 +143,10 @@ impl Source<'_> {
                 (_, EngineKind::Sglang) => SGLANG_OUTPUT_RESERVE,
                 _ => 0.0,
             },
+            resumes: features.prefix_caching
+                && settings.schedule != Schedule::NoEvict
+                && pool.state == 0.0
+                && pool.window_share == 0.0,
             functions: step.functions,
             forward: step.forward,
             emits: speculation.map(Speculation::tokens_per_step),
