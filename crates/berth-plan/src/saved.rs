@@ -59,6 +59,10 @@ impl SavedPlan {
         }
         let plan: Self = berth_files::parse_json(text)?;
         plan.targets.iter().try_for_each(Target::check).map_err(Error::new)?;
+        let Deployment { model, profile, serving, prefill, .. } = &plan.deployment;
+        model.check().map_err(Error::new)?;
+        profile.check()?;
+        prefill.iter().chain([serving]).try_for_each(|group| group.silicon.check()).map_err(Error::new)?;
         Ok(plan)
     }
 

@@ -112,7 +112,9 @@ impl<'a> Frontier<'a> {
             None if open.replicas < EVERY_COUNT_BELOW => open.replicas,
             None => open.replicas + open.replicas / 4,
         };
-        family.paid_for(count).unwrap_or(family.most_replicas)
+        let count = family.paid_for(count).unwrap_or(family.most_replicas);
+        // Whole instances may round the count up to the one that is known to pass.
+        if open.passing.is_some_and(|(passes, _)| count >= passes) { open.replicas } else { count }
     }
 
     fn screening(&mut self, family: usize, replicas: u32) -> Result<Screening> {

@@ -9,6 +9,8 @@ mod frontier;
 mod job;
 mod least;
 mod split;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod windows;
 

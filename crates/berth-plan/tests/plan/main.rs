@@ -1,0 +1,8 @@
+//! Replays and plans through the public API. One test binary keeps linking short.
+
+mod engines;
+mod features;
+mod launch;
+mod search;
+mod setup;
+mod sweep;
