@@ -6,6 +6,7 @@ from .backend import Backend, SimBackend
 from .calibrate import CalibrationReport, calibrate
 from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot
 from .estimate import Estimate, estimate
+from .planning import Candidate, Plan, Replay, Sweep, plan, replay, sweep
 from .queueing import FleetSizing, concurrent_prefill_ttft_ms, erlang_c, size_replicas
 from .silicon import FLEET, SiliconProfile
 from .traces import TraceRecord
@@ -16,6 +17,7 @@ __all__ = [
     "MODELS",
     "Backend",
     "CalibrationReport",
+    "Candidate",
     "ComputeSignature",
     "Estimate",
     "FleetSizing",
@@ -23,8 +25,11 @@ __all__ = [
     "PlacementClient",
     "PlacementHandle",
     "PlacementPolicy",
+    "Plan",
+    "Replay",
     "SiliconProfile",
     "SimBackend",
+    "Sweep",
     "TraceRecord",
     "WorkloadSpec",
     "__version__",
@@ -34,7 +39,10 @@ __all__ = [
     "estimate",
     "min_cost",
     "min_tpot",
+    "plan",
     "profile",
     "queueing",
+    "replay",
     "size_replicas",
+    "sweep",
 ]
