@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     else {
         return;
     };
-    Program::from_json(&program.to_json(), &options).expect("a compiled program reads back");
+    Program::from_json(&program.to_json().expect("JSON"), &options).expect("a compiled program reads back");
     // A fuzzed path could name any file.
     program.workload.trace = None;
     let polls = Cell::new(0);
