@@ -70,7 +70,7 @@ impl Program {
                     SELECT,
                 );
             }
-            Expr::Attribute(read) => self.attributes[*read].split(' ').next().unwrap_or_default().to_owned(),
+            Expr::Attribute(read) => self.attributes[*read].replace(" at admission", "").replace(' ', "."),
             Expr::Var(read) => (spelling(&words::VARIABLES, *read)
                 .or(spelling(&words::CLAIM_VARIABLES, *read)))
             .unwrap_or_default()

@@ -1,6 +1,7 @@
 //! Runs, their shorthands, and requests.
 
 use super::Lowering;
+use super::reference::check_index;
 use super::scope::Side;
 use super::stmt::not_negative;
 use super::types::Type;
@@ -116,6 +117,7 @@ impl<'a> Lowering<'a> {
             refuse!(at, "only the entries of queue `{name}` make requests of its engine"; "call one of them");
         }
         let member = queue.and(self.scope.inside.as_ref()).and_then(|inside| inside.member.clone());
+        check_index(&name.into(), member.as_ref(), self.program.stages[stage].size)?;
         let engine = self.indexed(stage, member, at)?;
         let input = not_negative(self.value(input, Place::Statement)?.expr, input.at)?;
         let output = match self.value(output, Place::Statement)?.expr {

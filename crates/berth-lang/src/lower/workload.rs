@@ -12,7 +12,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn hide(&mut self) -> Result<()> {
         for name in &self.ast.workload.hidden {
             match self.symbols.attributes.get(name.text) {
-                None => refuse!(name.at, "`{name}` is no attribute"; "assign it in `init` or `turn`"),
+                None => {}
                 Some(&(attribute::CACHED | attribute::COMPUTED)) => {
                     refuse!(name.at, "the scheduler sets `{name}`, which cannot be hidden from it")
                 }
@@ -37,7 +37,11 @@ impl<'a> Lowering<'a> {
             turn: block(Side::Sizes, &written.turn)?,
             session: block(Side::Session, &written.session)?,
         };
-        Ok(())
+        // Checked last, so that a use of the missing attribute is what the error points at.
+        match written.hidden.iter().find(|name| !self.symbols.attributes.contains_key(name.text)) {
+            Some(name) => refuse!(name.at, "`{name}` is no attribute"; "assign it in `init` or `turn`"),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn require_request_trace(&self, at: Position, form: &str) -> Result<()> {

@@ -24,7 +24,7 @@ impl<'a> Parser<'a> {
             {
                 refuse!(part.at, "`{name}` has `{part}` twice");
             } else if parser.is("(") {
-                let function = parser.device_function(part, &functions)?;
+                let function = parser.device_function(part)?;
                 functions.insert(part.text, function);
             } else {
                 parser.capacity(part, &mut capacities)?;

@@ -112,18 +112,17 @@ impl<'a> Parser<'a> {
     }
 
     /// `( NAME,… ) = expr`, after the function's name.
-    pub fn device_function(&mut self, name: Name<'a>, earlier: &Functions<'a>) -> Result<Rc<Macro<'a>>> {
-        if words::is_keyword(name.text) || self.macros.definitions.contains_key(name.text) {
+    pub fn device_function(&mut self, name: Name<'a>) -> Result<Rc<Macro<'a>>> {
+        let is_taken = words::is_keyword(name.text) && !words::is_reserved(name.text);
+        if is_taken || self.macros.definitions.contains_key(name.text) {
             refuse!(name.at, "`{name}` is already a word of the language or a definition");
         }
         let parameters = self.parameters()?;
         self.expect("=")?;
         let body = self.balanced(&[";"]);
-        self.macros.charge(earlier.len(), name.at)?;
+        self.skip(body.len());
         self.macros.device_function_names.insert(name.text);
-        self.macros.in_forward = Some(Rc::new(earlier.clone()));
-        self.expr()?;
-        self.macros.in_forward = None;
+
         Ok(Rc::new(Macro { parameters, body }))
     }
 

@@ -5,23 +5,28 @@ use berth_sim::Report;
 use super::tables::member;
 use crate::text::{count, harmless, significant};
 
-/// A run's averages describe a backlog, not a steady state, if it ends with at least this many sessions
-/// live, more than 1.5 times its mean and a tenth of all that came. A steady backlog ends at twice its mean.
+/// The least growth in live sessions that counts as a backlog.
 const BACKLOG_SESSIONS: f64 = 50.0;
+
+/// By how many the live sessions grew while measuring, if they grew as an overloaded system's do: by a tenth
+/// of the arrivals or more, and steadily, which makes the growth `2 (end − warmup) / (end + warmup)` times
+/// their mean.
+fn backlog(report: &Report) -> Option<f64> {
+    let span = report.end - report.warmup;
+    let arrived = report.arrivals as f64 * span / report.end;
+    let growth = arrived - report.ended as f64;
+    let if_steady = report.mean_live * 2.0 * span / (report.end + report.warmup);
+    (growth >= BACKLOG_SESSIONS.max(0.1 * arrived) && (0.7..1.5).contains(&(growth / if_steady)))
+        .then_some(growth)
+}
 
 pub fn cautions(report: &Report) -> Vec<String> {
     let mut cautions = Vec::new();
-    let live = report.arrivals.saturating_sub(report.ended) as f64;
     if report.arrivals == 0 {
         cautions.push("no session arrived; give the workload an `arrive`, or a longer --horizon".to_owned());
-    } else if report.warmup == 0.0
-        && live >= BACKLOG_SESSIONS.max(1.5 * report.mean_live).max(0.1 * report.arrivals as f64)
-    {
-        cautions.push(format!(
-            "{} of {} were still live at the end: the queues are growing, so waits depend on the horizon",
-            significant(live, 1),
-            count(report.arrivals, "session")
-        ));
+    } else if let Some(growth) = backlog(report) {
+        let growth = count(growth as u64, "session");
+        cautions.push(format!("a backlog of about {growth} built up, so waits depend on the horizon"));
     }
     for stage in report.stages.iter().filter(|stage| stage.idle_with_work) {
         cautions.push(format!("engine `{}` ended idle with work waiting", member(&stage.name, stage.index)));

@@ -1,7 +1,7 @@
 //! The words of a diagram. A pool or a stage is described where it first appears.
 
 use berth_lang::Program;
-use berth_lang::program::{Arrive, Engine, Expr, Hold, Pool, Preempt, Run, StageKind, StmtKind};
+use berth_lang::program::{Arrive, Demand, Expr, Hold, Pool, Preempt, StageKind};
 
 use super::outline::{Lines, Role};
 
@@ -34,9 +34,13 @@ impl<'p> Captions<'p> {
         vec!["sessions arrive".to_owned(), how]
     }
 
-    pub fn hold(&mut self, hold: &Hold) -> Lines {
+    pub fn hold(&mut self, verb: &str, hold: &Hold) -> Lines {
         let program = self.program;
-        let mut lines = vec![format!("hold {}", self.demands(hold, |pool| program.spell_pool(pool)))];
+        let demand = |demand: &Demand| {
+            format!("{} ({})", program.spell_pool(&demand.pool), program.spell(&demand.units))
+        };
+        let mut lines =
+            vec![format!("{verb} {}", hold.demands.iter().map(demand).collect::<Vec<_>>().join(", "))];
         lines.extend(hold.cache.iter().map(|kept| format!("then caches {}", program.spell(kept))));
         lines.extend(hold.lease.iter().map(|(demand, time)| {
             format!(
@@ -60,9 +64,10 @@ impl<'p> Captions<'p> {
             }
             StageKind::Delay => ("delay".to_owned(), vec![]),
             StageKind::Ps(capacity) => (format!("shared, at speed {}", program.spell(capacity)), vec![]),
-            StageKind::Engine(engine) => {
-                (format!("engine, {} tokens a step", program.spell(&engine.tokens_cap)), self.engine(engine))
-            }
+            StageKind::Engine(engine) => (
+                format!("engine, {} tokens a step", program.spell(&engine.tokens_cap)),
+                vec![format!("a step takes {}", program.spell(&engine.forward))],
+            ),
         };
         [format!("{}: {kind}", sized(&stage.name, stage.size))].into_iter().chain(details).collect()
     }
@@ -73,36 +78,6 @@ impl<'p> Captions<'p> {
         let pools =
             (0..self.program.pools.len()).map(move |pool| (Role::Pool, Lines::from_iter(self.pool(pool))));
         stages.into_iter().chain(pools).filter(|(_, lines)| !lines.is_empty())
-    }
-
-    fn demands(&self, hold: &Hold, name: impl Fn(&berth_lang::program::Ref) -> String) -> String {
-        let demands = hold
-            .demands
-            .iter()
-            .map(|demand| format!("{} ({})", name(&demand.pool), self.program.spell(&demand.units)));
-        demands.collect::<Vec<_>>().join(", ")
-    }
-
-    fn engine(&mut self, engine: &Engine) -> Lines {
-        let program = self.program;
-        let mut lines = vec![format!("a step takes {}", program.spell(&engine.forward))];
-        if let Some(taking) = &engine.taking {
-            lines.push(format!(
-                "a request takes {}",
-                self.demands(taking, |pool| program.pools[pool.declaration].name.clone())
-            ));
-            lines.extend(taking.cache.iter().map(|kept| format!("then caches {}", program.spell(kept))));
-            lines.extend(taking.demands.iter().filter_map(|demand| self.pool(demand.pool.declaration)));
-        }
-        for step in engine.connector.iter().flat_map(|connector| &connector.load_steps) {
-            if let StmtKind::Run(Run { stages, .. }) = &step.kind {
-                let names: Vec<_> =
-                    stages.iter().map(|stage| program.stages[stage.declaration].name.as_str()).collect();
-                lines.push(format!("its connector copies over {}", names.join(" + ")));
-                lines.extend(stages.iter().flat_map(|stage| self.stage(stage.declaration)));
-            }
-        }
-        lines
     }
 
     fn pool(&mut self, index: usize) -> Option<String> {

@@ -82,16 +82,35 @@ impl Walk<'_> {
                 Node::Loop(format!("while {}", program.spell(test)), self.block(body))
             }
             StmtKind::Hold { hold, body } => {
-                Node::Frame(Role::Pool, self.captions.hold(hold), self.block(body))
+                Node::Frame(Role::Pool, self.captions.hold("hold", hold), self.block(body))
             }
             StmtKind::Fork(body) => Node::Frame(
                 Role::Control,
                 vec!["fork: beside what follows, until join".to_owned()],
                 self.block(body),
             ),
+            StmtKind::Request { engine, input, output } => self.request(engine, input, output),
             StmtKind::End => Node::End,
             _ => self.card(kind),
         })
+    }
+
+    /// The engine between its connector's steps, inside what the request takes.
+    fn request(&mut self, of: &Ref, input: &Expr, output: &Expr) -> Node {
+        let program = self.program;
+        let work = format!("{} tokens in, {} out", program.spell(input), program.spell(output));
+        let card = self.on_stages(program.spell_stage(of), work, std::slice::from_ref(of));
+        let StageKind::Engine(engine) = &program.stages[of.declaration].kind else { return card };
+        let Some(taking) = &engine.taking else { return card };
+        let (lines, mut body) = (self.captions.hold("admit, taking", taking), vec![card]);
+        if let Some(connector) = &engine.connector {
+            body.insert(
+                0,
+                Node::Choice("if there is KV to load".to_owned(), self.block(&connector.load_steps), vec![]),
+            );
+            body.extend(connector.save.iter().flat_map(|save| self.block(&save.steps)));
+        }
+        Node::Frame(Role::Pool, lines, body)
     }
 
     fn card(&mut self, kind: &StmtKind) -> Node {
@@ -110,10 +129,7 @@ impl Walk<'_> {
                 };
                 self.on_stages(names.join(" + "), format!("{work} {}", program.spell(&run.work)), &run.stages)
             }
-            StmtKind::Request { engine, input, output } => {
-                let work = format!("request: {} in, {} out", program.spell(input), program.spell(output));
-                self.on_stages(program.spell_stage(engine), work, std::slice::from_ref(engine))
-            }
+
             StmtKind::Choose { attribute, count, keys } => Node::Card(
                 Role::Control,
                 vec![
