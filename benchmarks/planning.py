@@ -1,0 +1,71 @@
+"""CPU time and peak memory of replays, plans and a sweep, each as a whole process.
+
+TRACE is the Azure LLM inference trace of 2023 (conversation); CASES is a table for `berth sweep`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from traffic import cost
+
+TARGETS = ["--ttft", "p99:2s", "--tpot", "p99:60ms"]
+FLEET = ["--silicon", "h100-sxm", "--tp", "4", "--replicas", "2"]
+
+
+def tile(plain: Path, rows: int) -> Path:
+    """The trace repeated back to back until it has this many rows."""
+    header, *lines = plain.read_text().splitlines()
+    requests = [(float(time), rest) for time, rest in (line.split(",", 1) for line in lines)]
+    period_s = requests[-1][0] * len(requests) / (len(requests) - 1)
+    tiled = plain.with_name(f"{rows}.csv")
+    with tiled.open("w") as out:
+        out.write(header + "\n")
+        for row in range(rows):
+            repeat, index = divmod(row, len(requests))
+            time, rest = requests[index]
+            out.write(f"{time + repeat * period_s:.6f},{rest}\n")
+    return tiled
+
+
+def report(name: str, runs: int, *command: str | Path) -> None:
+    cpu_s, peak_mb, output = min(cost(*command, "--json") for _ in range(runs))
+    answer = json.loads(output)
+    if isinstance(answer, list):
+        detail = f"{len(answer):,} rows"
+    elif "pick" in answer:
+        detail = f"{answer['searched']['fleets_simulated']} fleets, ${answer['pick']['price_hr']:.2f}/h"
+    else:
+        detail = f"{answer['completed'] / cpu_s:,.0f} requests a CPU-second"
+    print(f"{name:<28}{cpu_s:8.3f} CPU-s {peak_mb:6.0f} MB   {detail}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", type=Path)
+    parser.add_argument("--cases", type=Path)
+    parser.add_argument("--models", type=Path, default=Path(), help="the folder of the cases' configs")
+    parser.add_argument("--berth", default="target/release/berth")
+    parser.add_argument("--long", action="store_true", help="also the trace tiled to millions of rows")
+    args = parser.parse_args()
+    replay = [args.berth, "replay", "--model", "llama3-70b", *FLEET, "--trace"]
+    plan = [args.berth, "plan", "--model", "llama3-70b", *TARGETS, "--trace"]
+
+    report("replay", 5, *replay, args.trace)
+    report("plan", 1, *plan, args.trace)
+    report("plan --disaggregation", 1, *plan, args.trace, "--disaggregation")
+    if args.cases:
+        report("sweep", 1, args.berth, "sweep", args.cases, "--models", args.models)
+    if args.long:
+        with tempfile.TemporaryDirectory() as scratch:
+            plain = Path(scratch, "plain.csv")
+            cost(args.berth, "traffic", "--trace", args.trace, "--out", plain)
+            report("replay, 1 million rows", 1, *replay, tile(plain, 1_000_000))
+            report("plan, 5 million rows", 1, *plan, tile(plain, 5_000_000))
+
+
+if __name__ == "__main__":
+    main()
