@@ -6,9 +6,7 @@ from dataclasses import replace
 
 import pytest
 from bench.sounding import load_jsonl, save_jsonl
-from berth import FLEET, estimate
-from berth.calibrate import calibrate
-from berth.traces import TraceRecord
+from berth import FLEET, TraceRecord, calibrate, estimate
 
 
 def lone_cells(truth):
