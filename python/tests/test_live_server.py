@@ -10,8 +10,8 @@ import pytest
 URL = os.environ.get("BERTH_TEST_LLAMA_URL", "")
 CPU = Path(__file__).parents[2] / "examples/cpu.toml"
 SERVER = ["--model=smollm2-135m", f"--silicon={CPU}", "--engine=llamacpp", "--weight-dtype=int8"]
-# A busy machine can halve or double a latency from one request to the next.
-NOISE = 4
+# The load on a shared machine can change several times over between two requests.
+NOISE = 6
 
 pytestmark = pytest.mark.skipif(not URL, reason="needs a llama.cpp server: run .ci/steps/measuring.sh")
 

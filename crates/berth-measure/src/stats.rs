@@ -17,12 +17,6 @@ fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
     values
 }
 
-/// By nearest rank.
-pub(crate) fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> Option<f64> {
-    let values = sorted(values);
-    values.get((values.len() * percent).div_ceil(100).saturating_sub(1)).copied()
-}
-
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let values = sorted(values);
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)

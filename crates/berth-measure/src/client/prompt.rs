@@ -45,10 +45,9 @@ pub(crate) fn unrepeatable() -> u64 {
 pub(crate) fn push_words(text: &mut String, seed: u64, words: u32) {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     for _ in 0..words {
-        if !text.is_empty() {
-            text.push(' ');
-        }
-        text.push_str(WORDS[rng.random_range(0..WORDS.len())]);
+        let word = WORDS[rng.random_range(0..WORDS.len())];
+        // With no space before it, a word may be several tokens, so the first is always the same.
+        text.extend(if text.is_empty() { ["", "The"] } else { [" ", word] });
     }
 }
 

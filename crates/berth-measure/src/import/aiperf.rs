@@ -3,6 +3,7 @@
 //! Their `inter_token_latency` is what berth calls TPOT. Every metric names its unit.
 
 use berth_files::{Error, Result, excerpt};
+use berth_plan::Percentiles;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -177,7 +178,7 @@ pub(super) fn requests(text: &str) -> Result<Vec<Run>> {
         },
         mean_prompt_tokens: stats::mean(prompts).unwrap_or(0.0),
         mean_output_tokens: stats::mean(outputs).unwrap_or(0.0),
-        p99_ttft_ms: stats::percentile(ttfts.iter().copied(), 99),
+        p99_ttft_ms: Percentiles::of(ttfts.iter().copied()).map(|ttft| ttft.p99),
         mean_ttft_ms: stats::mean(ttfts),
         mean_tpot_ms: stats::mean(tpots),
         mean_e2e_ms: stats::mean(latencies),

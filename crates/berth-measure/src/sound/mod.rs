@@ -20,7 +20,7 @@ use serde_json::json;
 pub use grid::{Cell, Grid};
 pub use identity::Claim;
 pub use log::Existing;
-pub use play::{Percentiles, Played};
+pub use play::Played;
 pub use server::Server;
 
 use crate::client::{Failure, Failures};

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use berth_plan::Percentiles;
 use berth_traffic::Trace;
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -11,26 +12,9 @@ use tokio::time::{Instant, sleep_until};
 use super::server::{Server, lateness};
 use crate::client::prompt::{Tokenizer, fresh_words, push_words, unrepeatable};
 use crate::client::{Failure, Failures, Timing};
-use crate::stats;
 
 /// The server is taken for dead after this many requests in a row find it gone.
 const MAX_FINAL_FAILURES: u32 = 10;
-
-/// One latency over the requests that succeeded, by nearest rank.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Percentiles {
-    pub mean: f64,
-    pub p50: f64,
-    pub p90: f64,
-    pub p99: f64,
-}
-
-impl Percentiles {
-    fn of(values: impl Iterator<Item = f64> + Clone) -> Option<Self> {
-        let at = |percent| stats::percentile(values.clone(), percent);
-        Some(Self { mean: stats::mean(values.clone())?, p50: at(50)?, p90: at(90)?, p99: at(99)? })
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Played {

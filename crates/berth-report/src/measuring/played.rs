@@ -24,8 +24,8 @@ pub fn played(played: &Played, predicted: &Replay) -> String {
         ("end to end", played.e2e_ms, summary.e2e_ms),
     ] {
         for (index, statistic) in ["mean", "p50", "p90", "p99"].into_iter().enumerate() {
-            let measured = measured.map(|ms| [ms.mean, ms.p50, ms.p90, ms.p99][index]);
-            let predicted = predicted.map(|ms| [ms.mean, ms.p50, ms.p90, ms.p99][index]);
+            let [measured, predicted] =
+                [measured, predicted].map(|all| all.map(|ms| [ms.mean, ms.p50, ms.p90, ms.p99][index]));
             let error = predicted.zip(measured).map(|(predicted, measured)| predicted / measured - 1.0);
             table.row([
                 if index == 0 { latency } else { "" }.to_owned(),
