@@ -1,5 +1,6 @@
 //! Token rates through the cost model: what the hardware must have been doing.
 
+use berth_catalog::SiliconClass;
 use berth_physics::{Batch, Replica};
 use serde::Serialize;
 
@@ -54,6 +55,9 @@ impl Physics {
         let terms = replica.cost.terms(&batch);
         let step_s = replica.cost.step_s(&batch);
         let reads_s = terms.weights + terms.kv + terms.activations;
+        // On a CPU the host's work for each sequence runs on the same cores as the model's arithmetic.
+        let on_cpu = replica.silicon.class == SiliconClass::Cpu;
+        let sequences_s = if on_cpu { terms.host - replica.cost.terms(&Batch::default()).host } else { 0.0 };
         // A server that beats the model still has only one second in each second.
         let steps_in_time = steps_per_s.min(1.0 / step_s);
         let observed_step_s = match busy >= ALWAYS_BUSY {
@@ -62,7 +66,7 @@ impl Physics {
         };
         let doubled: Batch = batch + batch;
         Some(Self {
-            compute_use: (terms.compute + terms.attention) * steps_in_time,
+            compute_use: (terms.compute + terms.attention + sequences_s) * steps_in_time,
             bandwidth_use: reads_s * steps_in_time,
             kv_read_share: terms.kv / reads_s,
             batching_gain: 2.0 * step_s / replica.cost.step_s(&doubled),

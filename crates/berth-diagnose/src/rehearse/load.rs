@@ -2,7 +2,7 @@
 
 use berth_files::{Error, Result};
 use berth_physics::Replica;
-use berth_plan::Workload;
+use berth_plan::{Percentiles, Workload};
 use berth_traffic::{Request, Trace};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -10,11 +10,12 @@ use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
 use super::Server;
+use super::shape::Shape;
 use crate::diagnosis::Diagnosis;
 use crate::physics::lengths;
 use crate::rules::{Class, Verdict};
 use crate::trace::{Histogram, Signal};
-use crate::window::{Window, add_buckets};
+use crate::window::{Window, add_buckets, in_flight};
 use crate::words::number;
 
 /// Enough for a p99 in a steady state.
@@ -77,8 +78,8 @@ impl Rebuilt {
         let rise: f64 = windows.iter().filter_map(|window| Some(window.backlog_trend()?.rise)).sum();
         let waiting = figures.waiting.unwrap_or(0.0);
         let overloaded = grows && rise > 0.0;
-        let clients =
-            (saturated && !overloaded).then(|| (waiting + figures.running.unwrap_or(0.0)).round().max(1.0));
+        let clients = (saturated && !overloaded)
+            .then(|| windows.iter().map(median_in_flight).sum::<f64>().round().max(1.0));
         let rate = completion_rps + if overloaded { rise / span_s } else { 0.0 };
         // An overload is started from an empty server, as long before the first sample as its backlog took.
         let lead_s = ((waiting - rise / 2.0) / rise * span_s).max(0.0);
@@ -141,6 +142,11 @@ impl Rebuilt {
     }
 }
 
+/// The median ignores the samples in which the clients start and stop.
+fn median_in_flight(window: &Window) -> f64 {
+    Percentiles::of(window.samples.iter().filter_map(in_flight)).map_or(0.0, |requests| requests.p50)
+}
+
 fn mean_lengths(
     diagnosis: &Diagnosis,
     windows: &[Window],
@@ -164,21 +170,13 @@ fn mean_lengths(
     Ok((prompt, output))
 }
 
-/// Lengths with this mean and the histogram's shape, in random order. One bucket is taken as one length.
+/// Lengths with this mean and the histogram's shape, in random order.
 fn draw(windows: &[Window], histogram: Histogram, mean: f64, count: usize, rng: &mut ChaCha8Rng) -> Vec<u32> {
     let mut buckets = Vec::new();
     windows.iter().for_each(|window| add_buckets(&mut buckets, window.buckets(histogram).iter().copied()));
     let total: f64 = windows.iter().filter_map(|window| window.total(histogram.sum_and_count().1)).sum();
-    // The bucket past the last bound is taken to be as wide as the others.
-    buckets.extend(buckets.last().map(|last| (2.0 * last.0, total)));
-    let spread = buckets.iter().any(|bucket| bucket.1 > 0.0 && bucket.1 < total);
-    let quantile = |share: f64| {
-        let at = buckets.iter().position(|bucket| bucket.1 >= share * total).filter(|_| spread)?;
-        let (low, below) = at.checked_sub(1).map_or((0.0, 0.0), |before| buckets[before]);
-        Some(low + (buckets[at].0 - low) * (share * total - below) / (buckets[at].1 - below))
-    };
-    let mut lengths: Vec<_> =
-        (0..count).map(|at| quantile((at as f64 + 0.5) / count as f64).unwrap_or(mean)).collect();
+    let shape = Shape::new(&buckets, total, mean);
+    let mut lengths: Vec<_> = (0..count).map(|at| shape.quantile((at as f64 + 0.5) / count as f64)).collect();
     lengths.shuffle(rng);
     let scale = mean * count as f64 / lengths.iter().sum::<f64>();
     lengths.into_iter().map(|tokens| ((tokens * scale).round() as u32).max(1)).collect()

@@ -3,6 +3,7 @@
 mod baseline;
 mod load;
 mod remedies;
+mod shape;
 
 use berth_files::{Error, Result};
 use berth_physics::{Bands, Replica};

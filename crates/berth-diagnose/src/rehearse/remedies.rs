@@ -14,7 +14,7 @@ use crate::words::{count, number};
 
 /// A change helps if it takes this share off a p99.
 const MIN_GAIN: f64 = 0.1;
-/// A change that cuts TTFT may lengthen whole requests by this share and still help.
+/// What a change may cost in throughput or in another p99, as a share, and still help.
 const MAX_LOSS: f64 = 0.05;
 /// Replicas are added until arrivals are this share of what they can complete.
 const TARGET_UTILISATION: f64 = 0.85;
@@ -38,7 +38,7 @@ pub struct Remedy {
     pub flag: Option<String>,
     /// What it risks beyond these figures.
     pub caveat: Option<String>,
-    /// It takes a tenth or more off the p99 of whole requests, or off TTFT's without adding to that.
+    /// It takes a tenth or more off the p99 of whole requests, or off TTFT's without slowing the tokens.
     pub helps: bool,
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -66,7 +66,9 @@ pub(super) fn rank(
         let outcome = run(&deployment)?;
         let (ttft, e2e) =
             (outcome.ttft_ms.p99 / unchanged.ttft_ms.p99, outcome.e2e_ms.p99 / unchanged.e2e_ms.p99);
-        let helps = e2e <= 1.0 - MIN_GAIN || ttft <= 1.0 - MIN_GAIN && e2e <= 1.0 + MAX_LOSS;
+        let tpot = outcome.tpot_ms.zip(unchanged.tpot_ms).map_or(1.0, |(new, old)| new.p99 / old.p99);
+        let faster = e2e <= 1.0 - MIN_GAIN || ttft <= 1.0 - MIN_GAIN && tpot.max(e2e) <= 1.0 + MAX_LOSS;
+        let helps = faster && outcome.output_tok_s >= (1.0 - MAX_LOSS) * unchanged.output_tok_s;
         Some(Remedy { change, flag, caveat, helps, outcome })
     });
     let mut remedies: Vec<_> = remedies.collect();
@@ -86,7 +88,7 @@ fn outcome(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Option<
     // A closed loop's clients all start at once, which the real ones did not.
     let start_s = if rebuilt.load.concurrency.is_some() { steady_s(&run).0 } else { 0.0 };
     let percentiles = |read: fn(&Served) -> Option<f64>| {
-        nearest_ranks(run.served.iter().filter(|it| it.arrival_s >= start_s).filter_map(read).collect())
+        Percentiles::of(run.served.iter().filter(|it| it.arrival_s >= start_s).filter_map(read))
     };
     Some(Outcome {
         ttft_ms: percentiles(|it| Some(it.ttft_ms()))?,
@@ -96,13 +98,6 @@ fn outcome(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Option<
         chips: deployment.serving.layout.chips() * deployment.serving.replicas,
         price_hr: run.fleet.price_hr,
     })
-}
-
-fn nearest_ranks(mut values: Vec<f64>) -> Option<Percentiles> {
-    values.sort_by(f64::total_cmp);
-    let mean = crate::window::mean(values.iter().copied())?;
-    let [p50, p90, p99, max] = [50, 90, 99, 100].map(|rank| values[(rank * values.len()).div_ceil(100) - 1]);
-    Some(Percentiles { mean, p50, p90, p99, max })
 }
 
 fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapter: &Adapter) -> Vec<Trial> {
@@ -122,7 +117,7 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
 
     let (seqs, tokens) = (settings.max_num_seqs, load.prompt_tokens + load.output_tokens);
     let fit = hardware.pool.requests_that_fit(tokens).min(seqs.into()) as u32;
-    let all_clients = load.concurrency.map(|clients| clients.div_ceil(replicas));
+    let all_clients = load.concurrency.map(|clients| clients.div_ceil(replicas).next_power_of_two());
     let larger = [2, 4, 16].map(|factor| seqs.saturating_mul(factor).min(all_clients.unwrap_or(u32::MAX)));
     let mut limits: Vec<_> = larger.into_iter().filter(|&limit| limit > seqs).chain([fit]).collect();
     limits.dedup();

@@ -22,7 +22,8 @@ pub(super) fn judge(evidence: &Evidence) -> Finding {
         case.require(Test::unknown("memory bandwidth use (a GPU exporter, or --model and --silicon)"));
         return case.close(&RULE);
     };
-    let busy = bandwidth >= case.threshold("bandwidth.high_use");
+    let busy = bandwidth >= case.threshold("bandwidth.high_use")
+        || evidence.larger_of_two(&mut case) == Some(Class::Bandwidth);
     case.require(Test::of(busy, format!("reading memory takes {} of the time", percent(bandwidth))));
     let headroom = match evidence.compute_use(&mut case) {
         Some(compute) => Test::of(

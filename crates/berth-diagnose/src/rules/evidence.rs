@@ -1,5 +1,6 @@
 //! What is known of one replica, and the conditions that several rules share.
 
+use super::Class;
 use super::case::{Case, Test};
 use crate::physics::Physics;
 use crate::thresholds::Thresholds;
@@ -122,11 +123,23 @@ impl Evidence<'_> {
         Some(Test::of(pays, format!("steps of twice the size would give {only}{gain:.2}× the throughput")))
     }
 
+    /// Which of compute and bandwidth takes longer, where the cost model has the two together filling the
+    /// time and larger steps would not help. Neither need be high on its own, since they take turns.
+    pub(super) fn larger_of_two(&self, case: &mut Case) -> Option<Class> {
+        let physics =
+            self.physics.filter(|_| self.figures.compute_use.or(self.figures.bandwidth_use).is_none())?;
+        let filled = physics.compute_use + physics.bandwidth_use >= case.threshold("physics.combined_use");
+        let larger =
+            if physics.compute_use >= physics.bandwidth_use { Class::Compute } else { Class::Bandwidth };
+        (filled && !self.batching_pays(case)?.holds()).then_some(larger)
+    }
+
     /// Arithmetic takes the engine's time, by the matrix units' use or by the shape of its steps.
     pub(super) fn compute_is_busy(&self, case: &mut Case) -> Test {
         let by_use = match self.compute_use(case) {
             Some(used) => Test::of(
-                used >= case.threshold("compute.high_use"),
+                used >= case.threshold("compute.high_use")
+                    || self.larger_of_two(case) == Some(Class::Compute),
                 format!("arithmetic takes {} of the time", percent(used)),
             ),
             None => Test::unknown("compute use (a GPU exporter, or --model and --silicon)"),

@@ -75,5 +75,8 @@ fn kv_has_room(evidence: &Evidence, case: &mut Case) -> Option<Test> {
         };
     };
     let room = evidence.window.share(is_full) < Some(case.threshold("kv.min_blocked_share"));
-    Some(Test::of(room, format!("KV cache use peaks at {}", percent(peak))))
+    Some(match room {
+        true => Test::Holds(format!("the KV cache has room, peaking at {}", percent(peak))),
+        false => Test::Fails("the KV cache has no room for more".into()),
+    })
 }

@@ -192,6 +192,9 @@ impl Scrapes {
     /// The neutral trace. `engine` names the adapter, which is otherwise detected. `interval_s` is the
     /// time between scrapes that carry no time of their own.
     pub fn into_trace(mut self, engine: Option<&str>, interval_s: Option<f64>) -> Result<NeutralTrace> {
+        if self.times.is_empty() {
+            return Err(Error::new("there is no scrape"));
+        }
         let adapter = self.engine(engine)?;
         let stamped: Option<Vec<f64>> = self.times.iter().copied().collect();
         let stamped = stamped.filter(|times| times.is_sorted_by(|a, b| b - a >= MIN_INTERVAL_S / 2.0));

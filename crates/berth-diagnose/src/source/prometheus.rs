@@ -145,6 +145,11 @@ pub(super) fn read_replies(replies: &[&str], engine: Option<&str>) -> Result<Neu
     let times: Vec<_> = times.into_iter().collect();
     let mut scrapes = Scrapes::new(SourceKind::Prometheus);
     scrapes.stamp(0, None);
+    if rows.is_empty() {
+        scrapes
+            .notes
+            .push("Prometheus has no matching series in that range: check --label and the times.".into());
+    }
     for (scrape, &time) in times.iter().enumerate() {
         scrapes.stamp(scrape, Some(time as f64 / 1e3));
     }

@@ -87,8 +87,16 @@ pub struct Sample {
     /// `[upper bound, cumulative count]` pairs; the count past the last bound is the histogram's own.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buckets: BTreeMap<Histogram, Vec<(f64, f64)>>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "without_nulls")]
     pub values: BTreeMap<Signal, f64>,
+}
+
+/// Other tools write `null` for what they do not know.
+fn without_nulls<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<Signal, f64>, D::Error> {
+    let values = BTreeMap::<Signal, Option<f64>>::deserialize(deserializer)?;
+    Ok(values.into_iter().filter_map(|(signal, value)| Some((signal, value?))).collect())
 }
 
 impl Sample {

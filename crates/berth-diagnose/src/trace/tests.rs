@@ -22,6 +22,7 @@ fn schema() -> Value {
     );
     for signal in Signal::ALL {
         let mut property = number(if signal.kind() == Kind::Ratio { 1.0 } else { MAX_VALUE });
+        property["type"] = json!(["number", "null"]);
         property["description"] = signal.meaning().into();
         sample.insert(signal.name().into(), property);
     }
@@ -80,4 +81,10 @@ fn a_bad_trace_names_its_cause() {
         let error = NeutralTrace::parse(&text).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_null_signal_is_unknown() {
+    let text = r#"{"schema_version": 1, "replicas": [{"samples": [{"t_s": 0, "waiting": null}]}]}"#;
+    assert!(NeutralTrace::parse(text).unwrap().replicas[0].samples[0].values.is_empty());
 }

@@ -54,8 +54,8 @@ fn the_best_fix_for_a_batch_limit_is_free_and_gives_what_was_predicted() {
     let rehearsal = diagnosis.rehearsal.unwrap();
     assert!(rehearsal.reproduced && (rehearsal.slowdown.unwrap() - 1.2).abs() < 0.05, "{rehearsal:#?}");
     let best = &rehearsal.remedies[0];
-    assert_eq!(best.flag.as_deref(), Some("--max-num-seqs 40"));
-    let fixed = run(limit(40), 300, 150, 1.2).summary.e2e_ms.unwrap();
+    assert_eq!(best.flag.as_deref(), Some("--max-num-seqs 64"));
+    let fixed = run(limit(64), 300, 150, 1.2).summary.e2e_ms.unwrap();
     assert!((best.outcome.e2e_ms.p50 / fixed.p50 - 1.0).abs() < 0.15, "{best:?} against {fixed:?}");
 }
 
@@ -74,7 +74,7 @@ fn only_more_chips_cure_long_prompts() {
     let diagnosis = rehearsed(&run(Layout::default(), 6_000, 10, 1.0));
     assert_eq!(diagnosis.primary, Some(Class::Compute));
     let rehearsal = diagnosis.rehearsal.unwrap();
-    assert_eq!(rehearsal.remedies.first().expect(&rehearsal.summary).outcome.chips, 2);
+    assert_eq!(rehearsal.remedies.first().expect(&rehearsal.summary).outcome.chips, 2, "{rehearsal:?}");
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub(super) fn rehearsal(rehearsal: &Rehearsal) -> String {
     }
     text += &format!("\n{table}\n");
     let band = rehearsal.bands.map_or(String::new(), |bands| {
-        format!(", steps {}× to {}×", significant(bands.tpot.low, 2), significant(bands.tpot.high, 3))
+        format!(", 80% band {}× to {}×", significant(bands.tpot.low, 2), significant(bands.tpot.high, 3))
     });
     let advice = match rehearsal.remedies.first().filter(|best| best.helps) {
         Some(best) => {
@@ -64,12 +64,15 @@ fn checks(checks: &[Check]) -> Table {
             _ => significant(value, 2),
         };
         let verdict = if check.matches { Cell::from("") } else { Cell::styled("differs", Style::Bad) };
-        table.row([
-            check.metric.into(),
-            figure(check.observed).into(),
-            figure(check.simulated).into(),
-            verdict,
-        ]);
+        let name = match check.metric {
+            "kv_usage" => "KV use",
+            "prefill_tok_s" => "prefilled/s",
+            "output_tok_s" => "output/s",
+            "ttft_ms" => "TTFT",
+            "token_gap_ms" => "token gap",
+            plain => plain,
+        };
+        table.row([name.into(), figure(check.observed).into(), figure(check.simulated).into(), verdict]);
     }
     table
 }

@@ -27,7 +27,9 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     if diagnosis.replicas.iter().any(|other| (other.status, other.primary) != (first.status, first.primary)) {
         text += &format!("\n{}", replicas(diagnosis));
     }
-    text += "\n";
+    if diagnosis.primary.is_some() || !diagnosis.notes.is_empty() {
+        text += "\n";
+    }
     if let Some(cause) = diagnosis.findings.iter().find(|finding| Some(finding.class) == diagnosis.primary) {
         text += &labelled("Test it", cause.experiment);
         text += &labelled("Or else", cause.alternatives.join("\n"));

@@ -1,1 +1,3 @@
-//! `diagnose` and `ibl`.
+mod diagnose;
+mod ibl;
+mod server;
