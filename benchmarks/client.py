@@ -9,6 +9,7 @@ each token's write, so a late server is not counted against the client. Linux on
 import argparse
 import heapq
 import json
+import os
 import resource
 import selectors
 import socket
@@ -108,6 +109,10 @@ def main() -> None:
         ]
         command += [f"--batches={args.streams}", f"--prompts={PROMPT_TOKENS}", f"--outputs={OUTPUT_TOKENS}"]
         client = subprocess.Popen([*command, f"--reps={args.reps}"], stdout=subprocess.DEVNULL)
+        # On one core the client would wait for the server's whole round of writes.
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(client.pid, cores[-1:])
+        os.sched_setaffinity(0, cores[:1])
         streams = serve(listener, client)
         if client.returncode:
             raise SystemExit("berth sound failed")
