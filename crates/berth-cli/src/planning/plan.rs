@@ -6,7 +6,7 @@ use std::sync::Arc;
 use berth_catalog::{Dtype, Silicon};
 use berth_physics::Layout;
 use berth_plan::{ApiPrice, Features, PlanJob, Progress, Runner, SavedPlan, Skipped};
-use berth_report::text::money;
+use berth_report::text::{harmless, money};
 use indicatif::ProgressBar;
 
 use super::exit;
@@ -119,10 +119,15 @@ impl Plan {
         if plan.targets != workload.targets {
             output::note("no target bounds the wait for a first token, so --ttft p99:10s is assumed");
         }
-        for Skipped { silicon, .. } in
-            plan.skipped.iter().filter(|skipped| skipped.reason == Skipped::NO_PRICE)
-        {
-            output::note(format_args!("{silicon} has no price and is skipped; add --prices {silicon}=USD"));
+        for Skipped { silicon, reason } in &plan.skipped {
+            let silicon = harmless(silicon);
+            if reason == Skipped::NO_PRICE {
+                output::note(format_args!(
+                    "{silicon} has no price and is skipped; add --prices {silicon}=USD"
+                ));
+            } else if !self.silicons.silicon.is_empty() && plan.searched.layouts > 0 {
+                output::note(format_args!("{silicon} is skipped: {}", harmless(reason)));
+            }
         }
         for candidate in plan.pick.iter_mut().chain(&mut plan.closest).chain(&mut plan.alternatives) {
             self.complete(&mut candidate.fleet.replay_args)?;

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::least::least;
+use super::peak::PeakFirst;
 use crate::deployment::Deployment;
 use crate::error::{Error, Result, within};
 use crate::replay::at_slow_end;
@@ -30,7 +31,8 @@ pub(super) fn headroom(deployment: &Deployment, workload: &Workload) -> Result<H
     let first_failing = least(1..=HEADROOM_STEPS, 4, |steps| {
         let mut trace = workload.trace.as_ref().clone();
         trace.scale_rate(scale(steps));
-        Ok(!at_slow_end(deployment, &workload.with_trace(trace, workload.weights.clone()))?.passed)
+        let faster = workload.with_trace(trace, workload.weights.clone());
+        Ok(!PeakFirst::new(&faster).judge(deployment)?.passed)
     })?;
     let steps = first_failing.map_or(HEADROOM_STEPS, |steps| steps - 1);
     Ok(Headroom { rate_scale: scale(steps), at_least: first_failing.is_none() })

@@ -81,6 +81,13 @@ impl PlanJob {
         self.features.check()?;
         within("--max-replicas", self.max_replicas, 1..=MAX_REPLICAS)?;
         within("--spare", self.features.spare, 0..=self.max_replicas - 1)?;
+        if let Some(tokens) = self.layout.max_model_len {
+            within(
+                "--max-model-len, which the model's context bounds,",
+                tokens,
+                1..=self.model.context_tokens,
+            )?;
+        }
         for (flag, counts) in [("--tp", &self.tp), ("--pp", &self.pp), ("--ep", &self.ep)] {
             counts.iter().try_for_each(|&count| within(flag, count, 1..=berth_physics::MAX_CHIPS))?;
         }

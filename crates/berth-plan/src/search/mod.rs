@@ -8,6 +8,7 @@ mod family;
 mod frontier;
 mod job;
 mod least;
+mod peak;
 mod split;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::peak::PeakFirst;
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::replay::{self, Held, ReplayOptions, Summary};
@@ -59,8 +60,9 @@ impl Trial {
 fn screen(deployments: &[Deployment], workload: &Workload) -> Result<Screening> {
     let mut best =
         Screening { limits: 0, held: Held { passed: false, survived: 0.0, had_idle_replica: true } };
+    let peak_first = PeakFirst::new(workload);
     for (limits, deployment) in deployments.iter().enumerate() {
-        let held = replay::at_slow_end(deployment, workload)?;
+        let held = peak_first.judge(deployment)?;
         if held.passed {
             return Ok(Screening { limits, held });
         }

@@ -70,9 +70,9 @@ fn cut(requests: &[Request]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-fn token_rate(window: &[Request]) -> f64 {
+pub(super) fn token_rate(window: &[Request]) -> f64 {
     let tokens: f64 = window.iter().map(|r| f64::from(r.prompt_tokens) + f64::from(r.output_tokens)).sum();
-    tokens / (window[window.len() - 1].arrival_s - window[0].arrival_s).max(WINDOW_S)
+    tokens / (window[window.len() - 1].arrival_s - window[0].arrival_s).max(1.0)
 }
 
 /// `count` ranges that cover `0..total`, with bounds on a parabola: the busiest windows decide a tail,

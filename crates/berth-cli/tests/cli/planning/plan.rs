@@ -84,6 +84,7 @@ fn bad_flags_name_their_cause() {
         ("--ttft 2s --api-price nan,1", "--api-price"),
         ("--ttft 2s --max-replicas 100000", "--max-replicas"),
         ("--ttft 2s --tp 0", "--tp"),
+        ("--ttft 2s --max-model-len 1000000", "--max-model-len"),
         ("--ttft 2s --routing random", "least-load"),
         ("--ttft 2s --draft-tokens 3 --acceptance-rate 70", "--acceptance-rate"),
         ("--ttft 2s --disaggregation --engine trtllm", "vllm or sglang"),
