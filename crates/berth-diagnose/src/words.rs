@@ -12,7 +12,7 @@ pub(crate) fn number(value: f64) -> String {
 pub(crate) fn percent(share: f64) -> String {
     match share {
         _ if share > 0.0 && share < 0.005 => "under 1%".into(),
-        _ if share < 1.0 && share >= 0.995 => "over 99%".into(),
+        _ if (0.995..1.0).contains(&share) => "over 99%".into(),
         _ => format!("{:.0}%", share * 100.0),
     }
 }

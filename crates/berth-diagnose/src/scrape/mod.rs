@@ -161,7 +161,7 @@ impl Scrapes {
             let metric = metrics.iter().find(|metric| adapter.names(&plain, metric))?;
             Some((Some(*adapter), metric.clone()))
         });
-        let Some((adapter, metric)) = read.or_else(|| (name == START_TIME).then(|| (None, plain))) else {
+        let Some((adapter, metric)) = read.or_else(|| (name == START_TIME).then_some((None, plain))) else {
             self.unmapped.insert(name.into());
             return Ok(None);
         };

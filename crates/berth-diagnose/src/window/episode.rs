@@ -20,16 +20,20 @@ const DRAINED: f64 = 0.5;
 /// a blip or the whole trace.
 pub(crate) fn worst_episode(trace: &NeutralTrace, thresholds: &Thresholds) -> Option<(f64, f64)> {
     let (least, episode_s) = (thresholds.get("waiting.min_requests"), thresholds.get("waiting.episode_s"));
+    let waited = |samples: &[Sample]| samples.iter().filter_map(|it| it.get(Signal::Waiting)).sum::<f64>();
+    // Among thousands of samples, a few in a row catch a request between two steps by chance.
+    let deep = thresholds.get("waiting.episode_requests");
     let episodes = trace.replicas.iter().flat_map(|replica| {
         let all = &replica.samples;
         let lasting = stretches(all, least).into_iter().map(|range| &all[range]).filter(|samples| {
             let span_s = samples[samples.len() - 1].t_s - samples[0].t_s;
             samples.len() >= MIN_SAMPLES
-                && (span_s >= episode_s || samples.len() as f64 >= MIN_SHARE * all.len() as f64)
+                && (span_s >= episode_s && waited(samples) >= deep * samples.len() as f64
+                    || samples.len() as f64 >= MIN_SHARE * all.len() as f64)
         });
         lasting.map(|samples| (samples, all.len()))
     });
-    let waited = |samples: &[Sample]| samples.iter().filter_map(|it| it.get(Signal::Waiting)).sum::<f64>();
+
     let (samples, whole) = episodes.max_by(|a, b| waited(a.0).total_cmp(&waited(b.0)))?;
     let samples = until_peak(samples);
     ((samples.len() as f64) < WHOLE_SHARE * whole as f64)

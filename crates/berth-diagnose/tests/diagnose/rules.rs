@@ -84,6 +84,12 @@ fn a_bad_ten_minutes_is_found_in_a_quiet_day() {
 }
 
 #[test]
+fn a_minute_in_which_one_request_waits_is_no_episode() {
+    let scrapes = (0..200).map(|n| vllm(8, u32::from((100..110).contains(&n)), 0.1, &[]));
+    assert_eq!(read(scrapes).status, Status::Healthy);
+}
+
+#[test]
 fn a_blip_is_not_pressure() {
     assert_eq!(
         read([0, 0, 4, 2, 0, 0, 0, 1, 0, 0].map(|waiting| vllm(8, waiting, 0.1, &[]))).status,
