@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::rows::{Row, correct, predictions, replicas};
 use crate::score::{Ratios, bands, quantile, rounded};
 use crate::solve::{Problem, Residual};
-use crate::{Case, Figures, Score, Scores, Simulator};
+use crate::{Case, Figures, Load, Score, Scores, Simulator};
 
 /// A constant, how far its logarithm usually is from the prior's, and whether lone prompts decide it.
 const UNKNOWNS: [(Constant, f64, bool); 11] = [
@@ -35,6 +35,8 @@ const UNKNOWNS: [(Constant, f64, bool); 11] = [
 ];
 /// A row's weight against the prior: a repeated measurement is good to a few percent.
 const ROW_WEIGHT: f64 = 40.0;
+/// A closed loop's TTFT says more about warm-up and how its clients bunch than about the steps.
+const CLOSED_LOOP_TTFT_SHARE: f64 = 0.2;
 /// A constant is identifiable if the cases leave less than this share of the prior's spread.
 const IDENTIFIED_SPREAD: f64 = 0.6;
 const RESAMPLES: usize = 60;
@@ -201,7 +203,10 @@ impl Machine<'_> {
         };
         let mut residuals: Vec<Residual> = point.iter().zip(&UNKNOWNS).map(pull).collect();
         for row in rows.iter().filter(|row| !lone_only || has_lone_ttft(row)) {
-            let both = row.residuals(&self.constants_at(row.replica.constants, point), ROW_WEIGHT);
+            let mut both = row.residuals(&self.constants_at(row.replica.constants, point), ROW_WEIGHT);
+            if !row.case.is_lone() && matches!(row.case.load, Load::Closed { .. }) {
+                both[0].weight *= CLOSED_LOOP_TTFT_SHARE;
+            }
             residuals.extend(&both[..if lone_only { 1 } else { 2 }]);
         }
         residuals

@@ -64,13 +64,10 @@ impl KvPool {
         (1.0 - self.window_share) * tokens + self.window_share * tokens.min(f64::from(self.window_tokens))
     }
 
-    /// Pairs of query and key in a prefill from position `from` to `to`: the integral of `attended`.
+    /// Pairs of query and key in a prefill from position `from` to `to`, counted at its middle token as
+    /// the simulator does.
     pub fn attention(&self, from: f64, to: f64) -> f64 {
-        let pairs = |tokens: f64| {
-            let past = (tokens - f64::from(self.window_tokens)).max(0.0);
-            (tokens * tokens - self.window_share * past * past) / 2.0
-        };
-        pairs(to) - pairs(from)
+        (to - from) * self.attended((from + to) / 2.0)
     }
 
     /// The units that a request of this length takes, in whole blocks and with its state.
