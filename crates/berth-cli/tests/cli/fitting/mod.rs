@@ -31,8 +31,9 @@ fn a_fit_writes_a_profile_that_other_commands_load() {
     assert_eq!(fs::read_to_string(plot).unwrap().matches("h0").count(), 10);
 
     let estimate = ["estimate", "--model", "llama3-8b", "--silicon", "a10g", "--batch", "1"];
-    assert!(!answer(&estimate).contains("MEASURED"));
-    assert!(answer(&[&estimate[..], &["--profile", text(&profile)]].concat()).contains("MEASURED"));
+    let is_measured = |args: &[&str]| json(args)[0]["measured"] == true;
+    assert!(!is_measured(&estimate));
+    assert!(is_measured(&[&estimate[..], &["--profile", text(&profile)]].concat()));
 }
 
 #[test]
