@@ -11,6 +11,11 @@ const PLOT: Area = Area { left: 58.0, right: 440.0, top: 14.0, bottom: 216.0 };
 /// A line is thinned to about two points for each unit of the plot's width.
 const MAX_LINE_POINTS: usize = 800;
 
+/// Badges of radius 9 leave each other's mark readable at this distance.
+const BADGE_SPACING: f64 = 14.0;
+const BADGE_OFFSETS: [(f64, f64); 7] =
+    [(0.0, 0.0), (-24.0, 0.0), (0.0, -24.0), (0.0, 24.0), (-20.0, -20.0), (-20.0, 20.0), (24.0, 0.0)];
+
 pub(super) struct Chart {
     pub(super) title: String,
     pub(super) x_label: String,
@@ -64,7 +69,8 @@ pub(super) struct Drawing {
     y_ticks: Vec<(f64, String)>,
     /// Each line's name and path.
     lines: Vec<(String, String)>,
-    dots: Vec<Dot>,
+    /// Each dot, and where its badge is.
+    dots: Vec<(Dot, (f64, f64))>,
     limits: Vec<Limit>,
     span: Option<(f64, f64)>,
 }
@@ -106,7 +112,7 @@ impl Chart {
             x_ticks: across.ticks().map(|(tick, label)| (x(tick), label)).collect(),
             y_ticks: up.ticks().map(|(tick, label)| (y(tick), label)).collect(),
             lines: self.lines.into_iter().map(|line| (line.name, path(&line.points, x, y))).collect(),
-            dots: self.dots.into_iter().map(|dot| Dot { x: x(dot.x), y: y(dot.y), ..dot }).collect(),
+            dots: with_badges(self.dots.into_iter().map(|dot| Dot { x: x(dot.x), y: y(dot.y), ..dot })),
             limits: self.limits.into_iter().map(place).collect(),
             span: self.span.map(|(start, end)| (x(start), x(end))),
         })
@@ -115,6 +121,19 @@ impl Chart {
 
 fn is_known((x, y): &(f64, f64)) -> bool {
     x.is_finite() && y.is_finite()
+}
+
+/// A badge that would hide an earlier one moves aside, and the template points from it to its dot.
+fn with_badges(dots: impl Iterator<Item = Dot>) -> Vec<(Dot, (f64, f64))> {
+    let mut placed: Vec<(Dot, (f64, f64))> = Vec::new();
+    for dot in dots {
+        let is_free =
+            |&(x, y): &(f64, f64)| placed.iter().all(|(_, at)| (at.0 - x).hypot(at.1 - y) >= BADGE_SPACING);
+        let mut places = BADGE_OFFSETS.iter().map(|(right, down)| (dot.x + right, dot.y + down));
+        let badge = places.find(is_free).unwrap_or((dot.x, dot.y));
+        placed.push((dot, badge));
+    }
+    placed
 }
 
 /// Thinning keeps the highest point of each stretch, so that no peak is lost.

@@ -40,7 +40,7 @@ pub(super) fn figures(fleet: &Fleet, summary: &Summary) -> Vec<Figure> {
     for attainment in &summary.targets {
         let target = attainment.target;
         let verdict = if attainment.met { "within" } else { "over" };
-        let note = format!("p{}, {verdict} the {} target", target.percentile, duration_ms(target.limit_ms));
+        let note = format!("p{}, {verdict} {}", target.percentile, duration_ms(target.limit_ms));
         figures.push(Figure::new(in_words(target.metric), latency(attainment), note));
     }
     let untargeted = [(Metric::Ttft, summary.ttft_ms), (Metric::Tpot, summary.tpot_ms)];
@@ -68,9 +68,8 @@ pub(super) fn distributions(replay: &Replay) -> Section {
         let name = Cell::from(in_words(metric)).remark(metric);
         Some([name].into_iter().chain(figures.map(Cell::from)).collect())
     });
-    let within =
-        within_targets.map(|share| format!(" {} of requests are within every limit.", percent(share)));
-    let intro = format!("At p99, 99 requests in 100 are at least that fast.{}", within.unwrap_or_default());
+    let within = within_targets.map(|share| format!(" The share within every limit is {}.", percent(share)));
+    let intro = format!("Only one request in 100 is slower than p99.{}", within.unwrap_or_default());
     Section::new("What users would see", intro)
         .charts(charts)
         .table(&["", ">Mean", ">p50", ">p90", ">p99", ">Worst"], rows)
@@ -122,7 +121,7 @@ pub(super) fn over_time(replay: &Replay) -> Section {
             .line("fullest replica", line(|sample| kv_usages(sample).fold(0.0, f64::max))),
     };
     let intro = format!(
-        "The lines are samples. Between them too, KV use peaks at {} and one replica runs at most {}, with {}.",
+        "The lines are samples. At its fullest a replica uses {} of its KV cache and runs {}; the run has {}.",
         percent(replay.summary.peak_kv_usage),
         count(replay.summary.peak_running.into(), "request"),
         count(replay.summary.preemptions, "preemption"),
@@ -133,9 +132,9 @@ pub(super) fn over_time(replay: &Replay) -> Section {
 pub(super) fn launch(fleet: &Fleet) -> Vec<Section> {
     let section = |heading: &str, group: &FleetGroup| {
         let intro = format!(
-            "For {}. Each should log a KV cache of about {} tokens.",
+            "Start {} with this command. The engine should log a KV cache of about {} tokens.",
             count(group.replicas.into(), "replica"),
-            thousands(group.kv_capacity_tokens)
+            thousands(group.kv_capacity_tokens / u64::from(group.settings.attention_dp()))
         );
         Section::new(heading, intro).command(&group.launch)
     };

@@ -63,7 +63,8 @@ enum Block {
     },
     Facts(Vec<(String, String)>),
     List(Vec<String>),
-    Command(String),
+    /// Its words, between which alone a line may break.
+    Command(Vec<String>),
 }
 
 /// Text, in a coloured badge unless it is plain, and a smaller remark after it.
@@ -122,7 +123,7 @@ impl Section {
     }
 
     pub(super) fn command(self, command: &str) -> Self {
-        self.with(command.lines(), |lines| Block::Command(lines.join("\n")))
+        self.with(command.split(' ').map(str::to_owned), Block::Command)
     }
 }
 
@@ -142,5 +143,42 @@ impl Page {
         let page =
             templates.get_template("page.html").and_then(|page| page.render(minijinja::value::Serde(self)));
         page.expect("a template that fits its data") + "\n"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::chart::{Dot, Limit};
+    use super::super::scale::Unit;
+    use super::*;
+
+    #[test]
+    fn every_block_keeps_markup_as_text() {
+        let text = "<b a=\"&\">";
+        let dot = Dot { x: 5.0, y: 20.0, mark: "1".into(), tooltip: text.into(), tone: Tone::Pick };
+        let chart = Chart {
+            dots: vec![dot.clone(), dot],
+            limits: vec![Limit { upright: true, at: 10.0, label: text.into() }],
+            ..Chart::new(text, text, Unit::Clock, Unit::Ms)
+                .line(text, [(0.0, 0.0), (5.0, f64::NAN), (20.0, 20.0)])
+        };
+        let section = Section::new(text, text)
+            .charts([chart])
+            .table(&[text, ">right"], [vec![Cell::badge(text, Tone::Pick).remark(text), text.into()]])
+            .facts([(text, text.to_owned())])
+            .list([text])
+            .command(text);
+        let page = Page {
+            kind: "Test",
+            subject: text.into(),
+            headline: text.into(),
+            badges: vec![Cell::badge(text, Tone::Good)],
+            lead: text.into(),
+            figures: vec![Figure::new(text, text, text)],
+            sections: vec![section, Section::new("Left out", "")],
+        }
+        .render();
+        assert!(!page.contains("<b a"));
+        insta::assert_snapshot!(page[page.find("<header>").unwrap()..page.find("<footer>").unwrap()]);
     }
 }

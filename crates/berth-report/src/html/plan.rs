@@ -40,8 +40,11 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
     };
     let mut figures = shown.map(|shown| fleet::figures(&shown.fleet, &shown.summary)).unwrap_or_default();
     figures.extend(plan.headroom.map(|headroom| {
-        let scale =
-            format!("{}{}×", if headroom.at_least { "≥ " } else { "" }, significant(headroom.rate_scale, 2));
+        let scale = format!(
+            "{}{}×",
+            if headroom.at_least { "≥ " } else { "" },
+            significant(headroom.rate_scale, if headroom.rate_scale < 1.5 { 3 } else { 2 })
+        );
         Figure::new("Holds to", scale, "this traffic")
     }));
 

@@ -7,7 +7,9 @@ use super::{Table, count, duration_s, harmless, labelled, percent, significant, 
 /// `19,366 requests, 5.5/s (peak minute 8.4/s), longest 14,089 tokens`.
 pub fn traffic_line(summary: &Summary) -> String {
     let rate = summary.rate_per_s.map(|rate| format!(", {}/s", significant(rate, 2)));
-    let peak = summary.peak_rate_per_s.map(|rate| format!(" (peak minute {}/s)", significant(rate, 2)));
+    // In a handful of requests, the mean over a short span can exceed the busiest minute's rate.
+    let peak = summary.peak_rate_per_s.filter(|&peak| Some(peak) >= summary.rate_per_s);
+    let peak = peak.map(|rate| format!(" (peak minute {}/s)", significant(rate, 2)));
     format!(
         "{}{}{}, longest {}",
         count(summary.requests, "request"),
@@ -47,4 +49,20 @@ pub fn traffic(origin: &Origin, summary: &Summary) -> String {
         table.row([name.to_owned(), significant(lengths.mean, 3)].into_iter().chain(counts));
     }
     format!("{text}\n{table}")
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_files::Input;
+    use berth_traffic::Traffic;
+
+    #[test]
+    fn describes_a_trace() {
+        let csv = b"arrival_s,prompt_tokens,output_tokens,hash_ids\n0,1024,10,1 2\n100,3000,30,1 2 3 4 5 6\n";
+        let loaded = Traffic::default().load_from(Input::from_bytes("two.csv", csv).unwrap(), None).unwrap();
+        let text = super::traffic(&loaded.origin, &loaded.trace.summary());
+        insta::assert_snapshot!(
+            ["\u{1b}[0m", "\u{1b}[1m", "\u{1b}[2m"].iter().fold(text, |text, code| text.replace(code, ""))
+        );
+    }
 }
