@@ -10,6 +10,7 @@ use crate::state::calendar::{Event, Ticket};
 use crate::state::stage::Server;
 
 /// Takes events until the run is over, leaves the clock at its end, and gives how many were taken.
+#[inline(never)]
 pub(crate) fn run(world: &mut World<'_>, snapshot_interval: Option<f64>) -> Result<u64> {
     let settings = world.script.program.settings;
     let (horizon, total) = (settings.horizon.min(f64::MAX), sessions::total(world));
@@ -37,10 +38,7 @@ pub(crate) fn run(world: &mut World<'_>, snapshot_interval: Option<f64>) -> Resu
             break;
         }
         snapshots.take_until(world, next)?;
-        world.now = next;
-        let Some((ticket, event)) = world.calendar.take() else { break };
-        world.step()?;
-        events += handle(world, ticket, event, horizon.min(snapshots.next))?;
+        events += take_events(world, next, horizon.min(snapshots.next))?;
     }
     snapshots.take_until(world, world.now)?;
     if world.recorder.stopped {
@@ -57,14 +55,33 @@ pub(crate) fn run(world: &mut World<'_>, snapshot_interval: Option<f64>) -> Resu
     }
 }
 
-/// Gives how many events it stands for: more than one where an engine coasts up to `until`.
-#[inline]
-fn handle(world: &mut World<'_>, ticket: Ticket, event: Event, until: f64) -> Result<u64> {
+/// Takes the next event, at `time`, and as many more before `until` as only keep engines coasting.
+/// Gives how many it took.
+#[inline(always)]
+fn take_events(world: &mut World<'_>, mut time: f64, until: f64) -> Result<u64> {
+    let mut taken = 0;
+    while let Some((ticket, event)) = world.calendar.take() {
+        world.now = time;
+        let coasted = match event {
+            Event::IterationEnd { engine } => engine::coast(world, engine as usize, until)?,
+            _ => 0,
+        };
+        if coasted == 0 {
+            world.step()?;
+            return handle(world, ticket, event).map(|()| taken + 1);
+        }
+        (taken, time) = (taken + coasted, world.calendar.next_time());
+        if time >= until || time <= world.now || !world.agenda.is_empty() {
+            break;
+        }
+    }
+    Ok(taken)
+}
+
+#[inline(never)]
+fn handle(world: &mut World<'_>, ticket: Ticket, event: Event) -> Result {
     match event {
-        Event::IterationEnd { engine } => match engine::coast(world, engine as usize, until)? {
-            0 => engine::end_iteration(world, engine as usize)?,
-            iterations => return Ok(iterations),
-        },
+        Event::IterationEnd { engine } => engine::end_iteration(world, engine as usize)?,
         Event::EngineFree { engine } => world.stir(engine as usize),
         Event::Arrival => sessions::arrive(world)?,
         Event::JobEnd { stage, slot } => jobs::end_fifo_job(world, stage as usize, slot, ticket)?,
@@ -75,7 +92,7 @@ fn handle(world: &mut World<'_>, ticket: Ticket, event: Event, until: f64) -> Re
         Event::LeaseTick { pool } => ticks::lease_tick(world, pool as usize)?,
         Event::WarmupEnd => start_measuring(world),
     }
-    Ok(1)
+    Ok(())
 }
 
 fn start_measuring(world: &mut World<'_>) {

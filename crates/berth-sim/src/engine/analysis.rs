@@ -1,6 +1,6 @@
 //! Which fast paths an engine's program allows. Each condition keeps a fast path equal to the plain one.
 
-use berth_lang::program::{Engine, Expr, Pool, PoolFn, Preempt, Program, Schedule, Var};
+use berth_lang::program::{BinaryOp, Engine, Expr, Pool, PoolFn, Preempt, Program, Schedule, Var};
 
 use super::tape::Tape;
 use crate::code::reads_state;
@@ -18,6 +18,8 @@ pub(crate) struct EngineCode {
     pub(super) preempts_last: bool,
     /// The same residents and waiters always give the same batch, and nobody watches each iteration.
     pub(super) coasts: bool,
+    /// With no other resident and nobody to admit, a cohort of up to this many is the whole batch.
+    pub(super) serves_alone: usize,
 }
 
 /// Whether an expression reads only these variables and constants.
@@ -33,6 +35,29 @@ fn all(schedule: &[Schedule], test: &impl Fn(&Schedule) -> bool) -> bool {
         Schedule::If(_, then, otherwise) => test(statement) && all(then, test) && all(otherwise, test),
         _ => test(statement),
     })
+}
+
+/// Whether a schedule is sure to serve residents that are all decodes, without a test that could fail.
+fn serves_decodes(schedule: &[Schedule]) -> bool {
+    let compares = |test: &Expr| {
+        use BinaryOp::{And, Eq, Ge, Gt, Le, Lt, Ne, Or};
+        matches!(test, Expr::Chain(_, rest) if matches!(rest.last(), Some((Eq | Ne | Lt | Le | Gt | Ge | And | Or, _))))
+    };
+    let (decoding, empty_batch) = (
+        Expr::Var(Var::Decoding),
+        Expr::binary(BinaryOp::Eq, Expr::Var(Var::BatchTokens), Expr::Number(0.0)),
+    );
+    let cannot_fail = all(schedule, &|statement| match statement {
+        Schedule::If(test, ..) | Schedule::Admit { test: Some(test), .. } => compares(test),
+        _ => true,
+    });
+    cannot_fail
+        && schedule.iter().any(|statement| match statement {
+            Schedule::Advance { only, .. } => only.as_ref().is_none_or(|only| *only == decoding),
+            Schedule::ExclusivePrefill => true,
+            Schedule::If(test, then, _) => *test == empty_batch && serves_decodes(then),
+            _ => false,
+        })
 }
 
 /// Every expression that a pool evaluates for a session other than the one that is executing.
@@ -93,14 +118,20 @@ impl EngineCode {
         let limits_stand =
             engine.chunk.iter().chain([&engine.tokens_cap]).all(|limit| reads_only(limit, &COUNTS));
         let tape = Tape::of(&engine.forward).filter(|_| fast);
+        let coasts = repeats
+            && limits_stand
+            && tape.is_some()
+            && program.gauges.is_empty()
+            && program.claims.is_empty();
+        let serves_alone = match engine.tokens_cap {
+            Expr::Number(budget) if coasts && serves_decodes(&engine.schedule) => budget as usize,
+            _ => 0,
+        };
         Self {
             forms_cohort,
             preempts_last: lifo && !cache.is_some_and(reads_state),
-            coasts: repeats
-                && limits_stand
-                && tape.is_some()
-                && program.gauges.is_empty()
-                && program.claims.is_empty(),
+            coasts,
+            serves_alone,
             tape,
         }
     }

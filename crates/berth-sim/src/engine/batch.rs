@@ -64,7 +64,7 @@ impl Batch {
     /// The cohort, if it is served, and nothing else.
     #[inline]
     pub(super) fn of_cohort(engine: &Engine<'_>) -> Self {
-        let decoding = engine.cohort.len() as f64;
+        let decoding = engine.cohort.len() as i64 as f64;
         Self {
             tokens: decoding,
             decoding,

@@ -5,7 +5,7 @@
 //! each remainder holds what they grow by together. A member's own job, hold and turn stand still as
 //! they were when it joined, and are brought up to date when it leaves.
 //!
-//! A decode joins after its first token and leaves before anything singles it out: its last token,
+//! A decode joins when its task emits a token together with the members, and leaves before anything singles it out: its last token,
 //! the end of its window or its reservation, or a preemption. All that happens on the plain path.
 
 use std::cmp::Reverse;
@@ -30,6 +30,8 @@ struct Member {
     joined: u64,
     /// The last tick that it may reach as a member.
     exit: u64,
+    /// Its last token follows the exit, and grows its memory as the others did.
+    completes: bool,
     /// Its bucket, and what it adds to it.
     growth: Option<(usize, Growth)>,
 }
@@ -54,6 +56,8 @@ pub(super) struct Cohort {
     tick: u64,
     /// The present tick's bucket.
     bucket: usize,
+    /// Members that leave before their last token.
+    early_leavers: usize,
     service: Service,
     held: Footprint,
     remaining: f64,
@@ -73,6 +77,7 @@ impl Cohort {
             buckets: Vec::new(),
             tick: 0,
             bucket: 0,
+            early_leavers: 0,
             service: Service::None,
             held: Footprint::default(),
             remaining: 0.0,
@@ -115,7 +120,12 @@ impl Cohort {
         self.members.iter().map(|(&order, member)| (order, member.task))
     }
 
-    /// Takes in a decode that has just emitted a token, if it has some way to go unchanged. `held` is
+    /// Whether a decode whose last token came at this time would be in step with the members.
+    pub(super) fn is_level_with(&self, last_token: f64) -> bool {
+        self.service == Service::None && (self.is_empty() || self.last_token == last_token)
+    }
+
+    /// Takes in a decode whose task has just emitted a token, if it has some way to go unchanged. `held` is
     /// what it holds of the engine's memory, which is the pool that it grows in, if any.
     pub(super) fn join(&mut self, id: TaskId, task: &Task<'_>, held: Footprint, now: f64) -> bool {
         let (shape, job) = (self.shape, &task.job);
@@ -123,7 +133,7 @@ impl Cohort {
         if self.buckets.is_empty() {
             self.buckets.resize(block as usize, Growth::default());
         }
-        let (mut tokens, mut growth) = (job.remaining - 1.0, None);
+        let (mut uniform, mut growth) = (f64::INFINITY, None);
         if let Some(part) = job.growing.and_then(|pool| task.part(pool)) {
             let slack = part.allocation - part.position;
             if slack < 0.0 || !is_whole(part.position) || !is_whole(part.allocation) {
@@ -132,11 +142,11 @@ impl Cohort {
             // It grows alike up to the end of its window or its reservation, whichever comes first.
             let ends = [shape.window, part.reserved].into_iter().filter(|&end| end > part.allocation);
             let limit = if slack < block {
-                (ends.fold(f64::INFINITY, f64::min) / block).floor() * block
+                ends.reduce(f64::min).map_or(f64::INFINITY, |end| (end / block).floor() * block)
             } else {
                 0.0
             };
-            tokens = tokens.min(limit.max(part.allocation) - part.position);
+            uniform = limit.max(part.allocation) - part.position;
             if limit > part.allocation {
                 let units = shape.growth(part.allocation, part.allocation + block);
                 let promised = if part.reserved > part.allocation { units } else { Footprint::default() };
@@ -144,6 +154,7 @@ impl Cohort {
                     Some(((self.bucket + slack as usize) % self.buckets.len(), Growth { units, promised }));
             }
         }
+        let (tokens, completes) = (uniform.min(job.remaining - 1.0), uniform >= job.remaining);
         if tokens < 1.0 || !is_whole(job.remaining) || !is_whole(held.tokens) || !is_whole(held.windowed) {
             return false;
         }
@@ -152,7 +163,8 @@ impl Cohort {
             self.buckets[bucket].promised += growth.promised;
         }
         let exit = self.tick + tokens as u64;
-        self.members.insert(job.order, Member { task: id, joined: self.tick, exit, growth });
+        self.members.insert(job.order, Member { task: id, joined: self.tick, exit, completes, growth });
+        self.early_leavers += usize::from(!completes);
         self.exits.push(Reverse((exit, job.order)));
         self.held += held;
         self.remaining += job.remaining;
@@ -164,6 +176,12 @@ impl Cohort {
     #[inline]
     pub(super) fn has_exit_within(&self, stride: u64) -> bool {
         self.exits.peek().is_some_and(|&Reverse((exit, _))| exit < self.tick + stride)
+    }
+
+    /// Whether all who must leave before a step of this many tokens would complete in it.
+    #[inline]
+    pub(super) fn exits_complete(&self, stride: u64) -> bool {
+        stride == 1 && self.early_leavers == 0
     }
 
     /// The next member that must leave before a step of this many tokens.
@@ -181,7 +199,8 @@ impl Cohort {
     /// `None` if it is no member.
     pub(super) fn leave(&mut self, task: &mut Task<'_>, held: Footprint) -> Option<Service> {
         let member = self.members.remove(&task.job.order)?;
-        let done = (self.tick - member.joined) as f64;
+        self.early_leavers -= usize::from(!member.completes);
+        let done = f64::from((self.tick - member.joined) as u32);
         let (granted, running) = match self.service {
             Service::None => (0.0, 0.0),
             Service::Granted(stride) => (stride as f64, 0.0),
@@ -189,13 +208,19 @@ impl Cohort {
         };
         task.job.remaining -= done;
         task.session.turn.later += done;
-        task.last_token.move_to(self.last_token);
+        if done > 0.0 {
+            task.last_token.decode_until(self.last_token);
+        }
         self.remaining -= task.job.remaining;
         self.held -= held;
         if let Some(part) = task.job.growing.and_then(|pool| task.part_mut(pool)) {
             let grown = part.allocation.max(self.shape.up(part.position + done + granted));
             self.held -= self.shape.growth(part.allocation, grown);
-            (part.allocation, part.position) = (grown, part.position + done + running);
+            part.allocation = grown;
+            let (pool, position) = (part.pool, part.position + done + running);
+            if done + running > 0.0 {
+                task.advance_to(pool, position);
+            }
         }
         if let Some((bucket, growth)) = member.growth {
             self.buckets[bucket].units -= growth.units;
@@ -243,7 +268,7 @@ impl Cohort {
         while self.bucket >= self.buckets.len() {
             self.bucket -= self.buckets.len();
         }
-        self.remaining -= (stride as u32 as usize * self.len()) as f64;
+        self.remaining -= (stride * self.len() as u64) as i64 as f64;
         Some((f64::from(stride as u32), now - std::mem::replace(&mut self.last_token, now)))
     }
 }

@@ -76,27 +76,27 @@ impl Engine<'_> {
         self.last_start = now;
     }
 
-    /// Has the cohort emit its tokens, and says whether it was in the iteration.
+    /// Has the cohort emit its tokens, if it was in the iteration.
     #[inline(always)]
-    pub(super) fn finish_cohort(&mut self, now: f64) -> bool {
+    pub(super) fn finish_cohort(&mut self, now: f64) {
         self.last_end = now;
-        let Some((tokens, gap)) = self.cohort.finish(now) else { return false };
-        self.activity.emit(self.cohort.len(), tokens, Some(gap));
-        true
+        if let Some((tokens, gap)) = self.cohort.finish(now) {
+            self.activity.emit(self.cohort.len(), tokens, Some(gap));
+        }
     }
 }
 
 /// Ends the oldest iteration: jobs emit their tokens, and those that are done complete.
+#[inline(never)]
 pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
     let (now, engine) = (world.now, &mut world.engines[index]);
     let Some(Flight { mut grants, .. }) = engine.flights.pop_front() else { return Ok(()) };
     if engine.flights.is_empty() {
         engine.activity.idle(now);
     }
-    // Members share the time of their last token, so only those who emit with the cohort can join it.
-    let cohort_is_open = (engine.finish_cohort(now) || engine.cohort.is_empty()) && engine.code.forms_cohort;
+    engine.finish_cohort(now);
     let mut some_left = false;
-    for Grant { task: id, progress, .. } in grants.drain(..) {
+    for &Grant { task: id, progress, .. } in &grants {
         let (task, engine) = (&mut world.tasks[id], &mut world.engines[index]);
         (task.job.remaining, task.job.in_flight) = (task.job.remaining - progress, false);
         let (job, root, is_done) = (task.job, task.root, task.job.remaining <= EPSILON);
@@ -107,12 +107,7 @@ pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
             let ttft = world.tasks[root].session.turn.emit(now, job.phase, tokens);
             world.recorder.first_token(ttft, now, &world.tasks[root]);
         }
-        let joins = !is_done
-            && cohort_is_open
-            && job.phase == Phase::Decode
-            && root == id
-            && (job.growing.is_none() || job.growing == engine.memory)
-            && engine.cohort.join(id, &world.tasks[id], engine.held(&world.tasks, id), now);
+        let joins = !is_done && job.phase == Phase::Decode && engine.join_cohort(&world.tasks, id, now);
         if is_done || joins {
             (world.tasks[id].job.listed, some_left) = (false, true);
         }
@@ -125,6 +120,7 @@ pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
     if some_left {
         engine.residents.retain(|&(_, id)| world.tasks[id].job.listed);
     }
+    grants.clear();
     engine.spare_grants = grants;
     world.stir(index);
     world.spend(world.engines[index].residents.len())

@@ -20,8 +20,9 @@ use berth_lang::program::{self, Phase, Var};
 
 use crate::state::World;
 use crate::state::footprint::{Footprint, Shape};
-use crate::state::pool::PoolId;
+use crate::state::pool::{PoolId, Waiter};
 use crate::state::task::{Order, TaskId, Tasks};
+use crate::stats::Keep;
 use activity::Activity;
 pub(crate) use analysis::EngineCode;
 pub(crate) use batch::Batch;
@@ -77,6 +78,7 @@ impl<'a> Engine<'a> {
         member: usize,
         memory: Option<(PoolId, Shape)>,
         queues: Vec<PoolId>,
+        keep: Keep,
     ) -> Self {
         let shape = memory.map_or(Shape::PLAIN, |(_, shape)| shape);
         Self {
@@ -99,7 +101,7 @@ impl<'a> Engine<'a> {
             last_end: f64::NAN,
             carry: 0.0,
             memo: Memo::default(),
-            activity: Activity::default(),
+            activity: Activity::new(keep),
         }
     }
 
@@ -123,6 +125,12 @@ impl<'a> Engine<'a> {
     #[inline]
     fn stride(&self) -> f64 {
         if self.spec.emits == 1.0 { 1.0 } else { (self.carry + self.spec.emits).floor() }
+    }
+
+    /// Under `lookahead` a batch is planned while the one before it runs, so it cannot hold a request
+    /// that arrived during that iteration.
+    fn is_late(&self, waiter: &Waiter, now: f64) -> bool {
+        self.spec.lookahead && self.last_end == now && waiter.since > self.last_start && !waiter.preempted
     }
 
     /// Jobs in running iterations.

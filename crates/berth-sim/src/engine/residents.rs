@@ -1,6 +1,6 @@
 //! Jobs entering and leaving an engine, and passing between its cohort and its plain residents.
 
-use berth_lang::program::{Expr, Phase};
+use berth_lang::program::{Expr, Phase, attribute};
 
 use super::batch::Grant;
 use super::cohort::{Growth, Service};
@@ -41,7 +41,13 @@ pub(crate) fn add_job(
     task.job = Job { phase, order, created: now, remaining: work, growing, final_position, ..Job::default() };
     task.state = State::OnEngine(index);
     let engine = &mut world.engines[index];
-    engine.enlist(&world.tasks, id);
+    let task = &world.tasks[id];
+    let follows_its_token = phase == Phase::Decode
+        && task.last_token.is(now, index, task.attributes[attribute::TURN_NO])
+        && task.session.turn.first_token.is_some();
+    if !(follows_its_token && !engine.attempt.open && engine.join_cohort(&world.tasks, id, now)) {
+        engine.enlist(&world.tasks, id);
+    }
     world.stages[engine.stage].enter(now);
     world.stir(index);
     Ok(())
@@ -106,6 +112,16 @@ impl Engine<'_> {
     fn enlist(&mut self, tasks: &Tasks<'_>, id: TaskId) {
         let order = tasks[id].job.order;
         self.residents.insert(self.residents.partition_point(|&(other, _)| other < order), (order, id));
+    }
+
+    /// Puts a decode whose task has just emitted a token in the cohort, if it can be one of them.
+    pub(super) fn join_cohort(&mut self, tasks: &Tasks<'_>, id: TaskId, now: f64) -> bool {
+        let task = &tasks[id];
+        self.code.forms_cohort
+            && self.cohort.is_level_with(now)
+            && task.root == id
+            && (task.job.growing.is_none() || task.job.growing == self.memory)
+            && self.cohort.join(id, task, self.held(tasks, id), now)
     }
 
     /// Makes a member of the cohort a plain resident, with its place in any batch.

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 
 use super::analysis::reads_only;
 use super::batch::{Attempt, Grant};
-use super::iteration;
 use super::residents::{cohort_fits, grant_cohort};
+use super::{coasting, iteration};
 use crate::code::reads_state;
 use crate::error::{Result, fail, placed};
 use crate::eval::{Keys, Locals, Scope, compare};
@@ -49,9 +49,13 @@ pub(crate) fn attempt(world: &mut World<'_>, index: usize) -> Result {
     if !engine.is_free(world.now) || (engine.resident_count() == 0 && engine.waiting(world) == 0) {
         return Ok(());
     }
+    if coasting::set_off(world, index)? {
+        return Ok(());
+    }
     form_batch(world, index).map_err(|error| placed(error, at))
 }
 
+#[inline(never)]
 fn form_batch(world: &mut World<'_>, index: usize) -> Result {
     let (budget, chunk) = limits(world, index)?;
     let engine = &mut world.engines[index];
@@ -361,15 +365,17 @@ fn serve(world: &mut World<'_>, index: usize, id: TaskId, only: Option<&Expr>) -
 fn admit(world: &mut World<'_>, index: usize, only: Option<&Expr>, test: Option<&Expr>) -> Result {
     loop {
         let (engine, attempt) = (&world.engines[index], &world.engines[index].attempt);
-        if attempt.left <= 0.0
+        let queue = engine.queues.iter().copied().find(|&pool| !world.pools[pool].queue().is_empty());
+        let queue = queue.filter(|&pool| !world.pools[pool].asleep);
+        if (queue.is_none() && engine.code.serves_alone > 0)
+            || attempt.left <= 0.0
             || attempt.admission_closed
             || attempt.complete
             || !test.map_or(Ok(true), |test| Scope::engine(world, index).test(test))?
         {
             return Ok(());
         }
-        let queue = engine.queues.iter().copied().find(|&pool| !world.pools[pool].queue().is_empty());
-        let Some(queue) = queue.filter(|&pool| !world.pools[pool].asleep) else { return Ok(()) };
+        let Some(queue) = queue else { return Ok(()) };
         world.engines[index].attempt.on_offer =
             Some(if attempt.exclusive.is_some() { attempt.budget } else { attempt.left });
         let admitted = match admission::select(world, queue, |_| true)? {
@@ -396,13 +402,8 @@ fn admit(world: &mut World<'_>, index: usize, only: Option<&Expr>, test: Option<
     }
 }
 
-/// Under `lookahead` a batch is planned while the one before it runs, so it cannot hold a request that
-/// arrived during that iteration. An engine with nothing else to run takes it all the same.
+/// An engine with nothing else to run takes a late waiter all the same.
 fn came_too_late(world: &World<'_>, index: usize, queue: usize, place: usize) -> bool {
-    let (engine, waiter) = (&world.engines[index], world.pools[queue].queue()[place]);
-    engine.spec.lookahead
-        && engine.last_end == world.now
-        && engine.attempt.had_residents
-        && waiter.since > engine.last_start
-        && !waiter.preempted
+    let engine = &world.engines[index];
+    engine.attempt.had_residents && engine.is_late(&world.pools[queue].queue()[place], world.now)
 }

@@ -66,6 +66,9 @@ impl PartialOrd for Entry {
 /// their time, in pool order, a pool's queue tick before its lease tick.
 #[derive(Default)]
 pub(crate) struct Calendar {
+    /// The earliest event, if it is not in the heap. Taking one event and adding the next, which is
+    /// what most events do, then costs one sift and not two.
+    first: Option<Entry>,
     heap: BinaryHeap<Entry>,
     created: u64,
 }
@@ -81,19 +84,31 @@ impl Calendar {
             Event::LeaseTick { pool } => FIRST_TICK + 2 * u64::from(pool) + 1,
             _ => self.created,
         };
-        self.heap.push(Entry { time: time.abs().to_bits(), ticket, event });
+        let mut entry = Entry { time: time.abs().to_bits(), ticket, event };
+        // The heap's order is reversed: the greater entry is the earlier one.
+        match &mut self.first {
+            Some(first) => {
+                self.heap.push(if entry > *first { std::mem::replace(first, entry) } else { entry })
+            }
+            None => {
+                if let Some(mut top) = self.heap.peek_mut().filter(|top| **top > entry) {
+                    std::mem::swap(&mut *top, &mut entry);
+                }
+                self.first = Some(entry);
+            }
+        }
         ticket
     }
 
     /// Infinite when the calendar is empty.
     #[inline]
     pub(crate) fn next_time(&self) -> f64 {
-        self.heap.peek().map_or(f64::INFINITY, |entry| f64::from_bits(entry.time))
+        self.first.as_ref().or(self.heap.peek()).map_or(f64::INFINITY, |entry| f64::from_bits(entry.time))
     }
 
     #[inline]
     pub(crate) fn take(&mut self) -> Option<(Ticket, Event)> {
-        self.heap.pop().map(|entry| (entry.ticket, entry.event))
+        self.first.take().or_else(|| self.heap.pop()).map(|entry| (entry.ticket, entry.event))
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -60,6 +60,16 @@ impl SubAssign for Footprint {
     }
 }
 
+/// `f64::ceil`, which without SSE4.1 is a call into a library.
+#[inline]
+fn ceil(x: f64) -> f64 {
+    if !(x > 0.0 && x < 1e9) {
+        return x.ceil();
+    }
+    let whole = f64::from(x as i32);
+    if whole < x { whole + 1.0 } else { whole }
+}
+
 /// How a pool rounds and weighs tokens. Without a window or state, a footprint weighs its tokens exactly.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
@@ -82,7 +92,7 @@ impl Shape {
 
     #[inline]
     pub(crate) fn up(&self, x: f64) -> f64 {
-        self.block.map_or(x, |block| (x / block).ceil() * block)
+        self.block.map_or(x, |block| ceil(x / block) * block)
     }
 
     #[inline]

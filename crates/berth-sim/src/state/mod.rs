@@ -129,7 +129,15 @@ impl<'a> World<'a> {
                     self.pools[pool].admitter = Some(index);
                 }
                 let memory = memory.map(|pool| (pool, self.pools[pool].serve_as_memory(index)));
-                self.engines.push(Engine::new(spec, engine_code, self.stages.len(), member, memory, queues));
+                self.engines.push(Engine::new(
+                    spec,
+                    engine_code,
+                    self.stages.len(),
+                    member,
+                    memory,
+                    queues,
+                    self.recorder.keep,
+                ));
                 Server::Engine(index)
             }
             _ => Server::Fifo(Fifo::new(usize::MAX)),

@@ -169,11 +169,14 @@ impl<'a> Pool<'a> {
             if used > self.peak_used {
                 self.peak_used = used;
             }
-            self.levels.advance(now, [used, self.cached(), self.queue.len() as f64, self.holders as f64]);
+            self.levels.advance(
+                now,
+                [used, self.cached(), self.queue.len() as i64 as f64, self.holders as i64 as f64],
+            );
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate(&mut self, now: f64, units: Footprint) {
         self.integrate(now);
         self.used += units;

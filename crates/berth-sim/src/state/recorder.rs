@@ -12,6 +12,7 @@ use crate::stats::{Gauge, Keep, Levels, Observation};
 pub(crate) const CLIENT_METRICS: [&str; 3] = ["ttft", "tpot", "response"];
 
 pub(crate) struct Recorder<'a> {
+    pub(crate) keep: Keep,
     pub(crate) measuring: bool,
     pub(crate) observations: Vec<Observation>,
     /// In the order of [`CLIENT_METRICS`].
@@ -31,6 +32,7 @@ pub(crate) struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub(crate) fn new(program: &Program, keep: Keep, observer: Option<&'a mut dyn Observer>) -> Self {
         Self {
+            keep,
             measuring: program.settings.warmup == 0.0,
             observations: program.observations.iter().map(|_| Observation::new(keep)).collect(),
             client: std::array::from_fn(|_| Observation::new(keep)),

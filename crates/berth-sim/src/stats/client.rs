@@ -62,8 +62,14 @@ pub(crate) struct LastToken {
 }
 
 impl LastToken {
-    /// The same decode has gone on emitting until this time.
-    pub(crate) fn move_to(&mut self, time: f64) {
+    /// Whether it was emitted at this time, on this engine and in this turn.
+    pub(crate) fn is(&self, time: f64, engine: usize, turn: f64) -> bool {
+        self.token == Some((time, engine, turn)) && !self.preempted
+    }
+
+    /// A decode on the same engine has gone on emitting until this time.
+    pub(crate) fn decode_until(&mut self, time: f64) {
+        self.decoded = true;
         self.token = self.token.map(|(_, engine, turn)| (time, engine, turn));
     }
 

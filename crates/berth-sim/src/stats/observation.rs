@@ -10,7 +10,7 @@ pub enum Keep {
     Everything,
     /// Its value, which `p99` and `ci` need.
     Values,
-    /// Nothing, so that memory stays flat; `p99` and `ci` are NaN.
+    /// Nothing, so that memory stays flat; `p99`, `ci` and the gaps between tokens are NaN.
     Nothing,
 }
 
@@ -47,7 +47,7 @@ impl Observation {
     pub(crate) fn add(&mut self, value: f64, time: f64, serial: u64, turn: f64) {
         self.count += 1;
         let deviation = value - self.mean;
-        self.mean += deviation / self.count as f64;
+        self.mean += deviation / self.count as i64 as f64;
         self.squares += deviation * (value - self.mean);
         if self.keep != Keep::Nothing {
             self.samples.push(value);

@@ -7,7 +7,7 @@ fn assert_response(stage: &str, rate: f64, work: &str, expected: f64) {
     let items = format!(
         "stage s : {stage}; workload {{ arrive poisson({rate}); }} server {{ run s (cost(s, {work})); }}"
     );
-    let mean = run(&items, 500_000.0 / rate).client[2].mean;
+    let mean = run(&items, 1e6 / rate).client[2].mean;
     assert!((mean / expected - 1.0).abs() < 0.03, "{mean} against {expected}");
 }
 
