@@ -22,33 +22,43 @@ impl Percentiles {
     }
 }
 
-/// Values in ascending order with their weights. Never empty.
+/// Values with their weights. Never empty.
 pub(crate) struct Distribution {
-    sorted: Vec<(f64, f64)>,
+    /// In ascending order if the weights differ.
+    values: Vec<(f64, f64)>,
     weight: f64,
+    /// Every weight is 1, so a rank is a position, and selecting it is cheaper than sorting.
+    unweighted: bool,
 }
 
 impl Distribution {
     /// From (value, weight) pairs; none if nothing has any weight.
     pub(crate) fn new(values: impl Iterator<Item = (f64, f64)>) -> Option<Self> {
-        let mut sorted: Vec<_> = values.filter(|&(_, weight)| weight > 0.0).collect();
-        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let weight = sorted.iter().map(|&(_, weight)| weight).sum();
-        (!sorted.is_empty()).then_some(Self { sorted, weight })
+        let mut values: Vec<_> = values.filter(|&(_, weight)| weight > 0.0).collect();
+        let unweighted = values.iter().all(|&(_, weight)| weight == 1.0);
+        if !unweighted {
+            values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        let weight = values.iter().map(|&(_, weight)| weight).sum();
+        (!values.is_empty()).then_some(Self { values, weight, unweighted })
     }
 
-    pub(crate) fn percentile(&self, percentile: f64) -> f64 {
+    pub(crate) fn percentile(&mut self, percentile: f64) -> f64 {
         let mut above = allowance(self.weight, percentile);
-        let beyond_allowance = self.sorted.iter().rev().find(|&&(_, weight)| {
+        if self.unweighted {
+            let rank = (self.values.len() - 1).saturating_sub(above as usize);
+            return self.values.select_nth_unstable_by(rank, |a, b| a.0.total_cmp(&b.0)).1.0;
+        }
+        let beyond_allowance = self.values.iter().rev().find(|&&(_, weight)| {
             above -= weight;
             above < 0.0
         });
-        beyond_allowance.unwrap_or(&self.sorted[0]).0
+        beyond_allowance.unwrap_or(&self.values[0]).0
     }
 
-    pub(crate) fn percentiles(&self) -> Percentiles {
+    pub(crate) fn percentiles(&mut self) -> Percentiles {
         Percentiles {
-            mean: self.sorted.iter().map(|(value, weight)| value * weight).sum::<f64>() / self.weight,
+            mean: self.values.iter().map(|(value, weight)| value * weight).sum::<f64>() / self.weight,
             p50: self.percentile(50.0),
             p90: self.percentile(90.0),
             p99: self.percentile(99.0),
@@ -69,7 +79,7 @@ mod tests {
     #[test]
     fn the_rank_is_the_share_of_the_count_rounded_up() {
         for count in [1, 2, 99, 100, 101, 300, 1000, 19_366_u32] {
-            let values = Distribution::new((1..=count).map(|value| (f64::from(value), 1.0))).unwrap();
+            let mut values = Distribution::new((1..=count).map(|value| (f64::from(value), 1.0))).unwrap();
             for tenths in [500, 900, 990, 999, 1000] {
                 let rank = (count * tenths).div_ceil(1000);
                 assert_eq!(values.percentile(f64::from(tenths) / 10.0), f64::from(rank));
@@ -79,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_weight_counts_as_that_many_requests() {
-        let values = Distribution::new([(5.0, 1.0), (1.0, 9.0), (100.0, 0.0)].into_iter()).unwrap();
+        let mut values = Distribution::new([(5.0, 1.0), (1.0, 9.0), (100.0, 0.0)].into_iter()).unwrap();
         assert_eq!(values.percentiles(), Percentiles { mean: 1.4, p50: 1.0, p90: 1.0, p99: 5.0, max: 5.0 });
     }
 }

@@ -88,7 +88,7 @@ pub(crate) fn replay_running(
             .iter()
             .position(|name| name == CHOSEN_REPLICA)
             .expect("the program routes"),
-        served: Vec::with_capacity(workload.trace.requests.len()),
+        served: vec![Served::default(); workload.trace.requests.len()],
         sample_interval_s,
         most_snapshots: MAX_REPLICA_SAMPLES / replicas as usize,
         snapshots: Vec::new(),
@@ -99,7 +99,7 @@ pub(crate) fn replay_running(
         let most = berth_files::thousands(most_snapshots as u64);
         return Err(Error::new(format!("the replay needs more than {most} samples; take them less often")));
     }
-    served.sort_unstable_by_key(|served| served.request);
+    served.retain(Served::is_answered);
 
     let serving = Rows::serving(&report, running.serving.pool.capacity);
     let prefill =
@@ -160,7 +160,8 @@ struct Recorder<'a> {
 
 impl Observer for Recorder<'_> {
     fn answered(&mut self, answer: &Answer<'_>) -> ControlFlow<()> {
-        self.served.push(Served::new(answer, &self.workload.trace, answer.attributes[self.chosen] as u16));
+        self.served[answer.serial as usize] =
+            Served::new(answer, &self.workload.trace, answer.attributes[self.chosen] as u16);
         ControlFlow::Continue(())
     }
 

@@ -8,7 +8,7 @@ use berth_traffic::Trace;
 use crate::target::Metric;
 
 /// Times are seconds since the start of the replay.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Served {
     /// Its index in the trace.
     pub request: u32,
@@ -41,6 +41,11 @@ impl Served {
             output_tokens: request.output_tokens,
             cached_tokens: answer.cached_tokens as u32,
         }
+    }
+
+    /// A default value holds the place of a request that is not answered yet.
+    pub(super) fn is_answered(&self) -> bool {
+        self.output_tokens > 0
     }
 
     pub fn ttft_ms(&self) -> f64 {

@@ -45,14 +45,15 @@ impl Summary {
         let mut targets: Vec<_> =
             workload.targets.iter().map(|&target| Attainment { target, value_ms: None, met: true }).collect();
         let [ttft_ms, tpot_ms, e2e_ms] = [Metric::Ttft, Metric::Tpot, Metric::E2e].map(|metric| {
-            let values =
+            let mut values =
                 Distribution::new(served.iter().filter_map(|s| Some((s.latency_ms(metric)?, weight(s)))))?;
+            let percentiles = values.percentiles();
             for attainment in targets.iter_mut().filter(|attainment| attainment.target.metric == metric) {
                 let value_ms = values.percentile(attainment.target.percentile);
                 (attainment.value_ms, attainment.met) =
                     (Some(value_ms), value_ms <= attainment.target.limit_ms);
             }
-            Some(values.percentiles())
+            Some(percentiles)
         });
         let within = |served: &Served| {
             (workload.targets.iter()).all(|t| served.latency_ms(t.metric).is_none_or(|ms| ms <= t.limit_ms))

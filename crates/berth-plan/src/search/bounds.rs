@@ -92,7 +92,7 @@ impl<'a> Demand<'a> {
     /// The least that the target's percentile can be, as a multiple of its limit.
     pub(super) fn idle_ratio(&self, running: &Running, target: &Target) -> f64 {
         let latencies = Distribution::new(self.idle_latencies_ms(running, 1.0, target.metric));
-        latencies.map_or(0.0, |latencies| latencies.percentile(target.percentile) / target.limit_ms)
+        latencies.map_or(0.0, |mut latencies| latencies.percentile(target.percentile) / target.limit_ms)
     }
 
     /// With the prompt in one step, and every decode at the context of the first.

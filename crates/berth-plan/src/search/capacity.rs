@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::least::least;
 use super::peak::PeakFirst;
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, MAX_REPLICAS};
 use crate::error::{Error, Result, within};
-use crate::replay::at_slow_end;
+
 use crate::workload::Workload;
 
 /// Headroom is found to within this factor, up to about 20 times the traffic.
@@ -127,8 +127,9 @@ pub(super) fn scaling(pick: &Deployment, workload: &Workload) -> Result<Option<S
         } else {
             let guess = (f64::from(picked) * span.len() as f64 / busiest as f64).ceil() as u32;
             let hour = workload.with_trace(trace.slice(span), None);
-            let most = (2 * picked).min(crate::deployment::MAX_REPLICAS);
-            least(fewest..=most, guess, |count| Ok(at_slow_end(&pick.with_replicas(count), &hour)?.passed))?
+            let peak_first = PeakFirst::new(&hour);
+            let most = (2 * picked).min(MAX_REPLICAS);
+            least(fewest..=most, guess, |count| Ok(peak_first.judge(&pick.with_replicas(count))?.passed))?
         };
         let replicas = needed.unwrap_or(picked);
         let price_hr = pick.with_replicas(replicas).price_hr().unwrap_or_default();
