@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::Flight;
 use super::batch::Batch;
+use super::cohort_service::{cohort_fits, grant_cohort};
 use super::iteration::checked_duration;
-use super::residents::{cohort_fits, grant_cohort};
 use crate::error::{Result, placed};
 use crate::state::World;
 use crate::state::calendar::Event;

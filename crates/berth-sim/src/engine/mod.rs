@@ -9,6 +9,7 @@ mod analysis;
 mod batch;
 mod coasting;
 mod cohort;
+mod cohort_service;
 mod iteration;
 mod residents;
 mod scheduler;

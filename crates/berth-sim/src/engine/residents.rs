@@ -3,13 +3,11 @@
 use berth_lang::program::{Expr, Phase, attribute};
 
 use super::batch::Grant;
-use super::cohort::{Growth, Service};
+use super::cohort::Service;
 use super::{Engine, Flight};
 use crate::error::{Result, fail};
-use crate::rules::eviction;
 use crate::rules::preemption::{is_lifo, least_victim};
 use crate::state::World;
-use crate::state::footprint::Footprint;
 use crate::state::pool::PoolId;
 use crate::state::task::{Job, State, TaskId, Tasks};
 
@@ -84,27 +82,6 @@ pub(crate) fn victim(
     world.engines[index].dissolve_cohort(&mut world.tasks);
     let residents = world.engines[index].residents.iter().map(|&(_, id)| id);
     least_victim(world, memory, keys, residents.filter(|&id| is_candidate(&world.tasks, id)))
-}
-
-/// Whether the memory has room for the cohort's growth, and for `more` besides.
-#[inline]
-pub(super) fn cohort_fits(world: &World<'_>, index: usize, growth: Growth, more: Footprint) -> bool {
-    let need = growth.units + more;
-    need.tokens == 0.0
-        || world.engines[index].memory.is_none_or(|pool| world.pools[pool].fits(need, growth.promised))
-}
-
-/// Grows the cohort's memory, which must have room, and puts the cohort in the batch.
-#[inline(always)]
-pub(super) fn grant_cohort(world: &mut World<'_>, index: usize, stride: u64, growth: Growth) -> Result {
-    if let Some(memory) = world.engines[index].memory.filter(|_| growth.units.tokens > 0.0) {
-        eviction::make_room(world, memory, growth.units)?;
-        let pool = &mut world.pools[memory];
-        pool.allocate(world.now, growth.units);
-        pool.promise(growth.promised, Footprint::default());
-    }
-    world.engines[index].cohort.grant(stride, growth);
-    Ok(())
 }
 
 impl Engine<'_> {

@@ -5,17 +5,16 @@ use smallvec::SmallVec;
 
 use super::analysis::reads_only;
 use super::batch::{Attempt, Grant};
-use super::residents::{cohort_fits, grant_cohort};
+use super::cohort_service::serve_cohort;
 use super::{coasting, iteration};
 use crate::code::reads_state;
 use crate::error::{Result, fail, placed};
 use crate::eval::{Keys, Locals, Scope, compare};
 use crate::limits::EPSILON;
 use crate::rules::growth::{self, Growth};
-use crate::rules::{admission, preemption, settling};
+use crate::rules::{admission, settling};
 use crate::state::World;
-use crate::state::footprint::Footprint;
-use crate::state::task::{HoldKind, Order, State, TaskId};
+use crate::state::task::{Order, State, TaskId};
 
 /// Whether a schedule statement goes on after serving someone.
 #[derive(Clone, Copy, PartialEq)]
@@ -203,76 +202,6 @@ fn serve_in_order(
         };
     }
     Ok(Next::Continue)
-}
-
-/// Serves the cohort ahead of the plain residents, if those who come before its last member get the
-/// same tokens and memory either way. Otherwise it is dissolved, and served with them.
-fn serve_cohort(world: &mut World<'_>, index: usize, phase: Option<Phase>, serves_all: bool) -> Result {
-    loop {
-        let engine = &world.engines[index];
-        let (attempt, stride) = (&engine.attempt, engine.attempt.stride as u64);
-        let (mut tokens, mut more) = (engine.cohort.len() as f64, Footprint::default());
-        let mut commutes = attempt.grants.iter().all(|grant| grant.tokens == f64::from(grant.tokens as u32));
-        let last = if engine.residents.is_empty() { None } else { engine.cohort.members().next_back() };
-        for &(_, id) in engine.residents.iter().take_while(|&&resident| Some(resident) < last) {
-            let (task, job) = (&world.tasks[id], &world.tasks[id].job);
-            if job.offered == attempt.number || phase.is_some_and(|phase| phase != job.phase) {
-                continue;
-            }
-            let want = job.want(attempt.chunk);
-            tokens += want;
-            commutes &=
-                want == f64::from(want as u32) && (job.growing.is_none() || job.growing == engine.memory);
-            if let Some(part) = job.growing.and_then(|pool| task.part(pool)) {
-                more += engine
-                    .shape
-                    .growth(part.allocation, engine.shape.up(part.position + want.max(attempt.stride)));
-            }
-        }
-        let growth = engine.cohort.growth(stride);
-        if !commutes || tokens > attempt.left {
-            break;
-        }
-        if cohort_fits(world, index, growth, more) {
-            let engine = &mut world.engines[index];
-            engine.attempt.left -= engine.cohort.len() as f64;
-            return grant_cohort(world, index, stride, growth);
-        }
-        if !serves_all
-            || cohort_fits(world, index, growth, Footprint::default())
-            || !preempt_last(world, index)?
-        {
-            break;
-        }
-        if world.engines[index].cohort.is_empty() {
-            return Ok(());
-        }
-    }
-    world.engines[index].dissolve_cohort(&mut world.tasks);
-    Ok(())
-}
-
-/// Some member of the cohort will fail to grow. Under `preempt lifo` that undoes the last resident
-/// before it is served, so it may as well go first, as long as no eviction would have come before.
-fn preempt_last(world: &mut World<'_>, index: usize) -> Result<bool> {
-    let engine = &world.engines[index];
-    let last = engine.residents.last().copied().max(engine.cohort.members().next_back());
-    let (Some(memory), Some((_, id))) = (engine.memory, last) else { return Ok(false) };
-    let (task, pool) = (&world.tasks[id], &world.pools[memory]);
-    let is_plain_request = task.root == id && task.holds.iter().all(|hold| hold.kind != HoldKind::Body);
-    if !engine.code.preempts_last
-        || !pool.cache().is_empty()
-        || pool.spec.reserve_held
-        || !is_plain_request
-        || task.job.stalled
-        || task.job.offered == engine.attempt.number
-        || task.part(memory).is_none()
-    {
-        return Ok(false);
-    }
-    world.engines[index].attempt.preempted += 1;
-    preemption::undo(world, id, memory)?;
-    Ok(true)
 }
 
 /// Serves by keys, which are evaluated afresh before each pick unless serving cannot change them.
