@@ -17,7 +17,8 @@ impl Spelt {
 }
 
 impl Program {
-    /// An expression of this program as serQ text, with its constants folded and without `cost(…)`.
+    /// An expression of this program as serQ text, with its constants folded and rounded to seven digits, and
+    /// without `cost(…)`.
     pub fn spell(&self, expr: &Expr) -> String {
         self.spelt(expr).0
     }
@@ -43,6 +44,7 @@ impl Program {
         let call = |name: Option<&str>, arguments: &str| format!("{}({arguments})", name.unwrap_or_default());
         let atom = match expr {
             Expr::Number(value) => {
+                let value: f64 = format!("{value:.6e}").parse().unwrap_or(*value);
                 let text = [value.to_string(), format!("{value:e}")]
                     .into_iter()
                     .min_by_key(|text| text.len() + 3 * usize::from(text.contains('e')));

@@ -3,9 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result};
+use crate::limits::MAX_NAMES;
 use crate::lower::{CONNECTOR_RECORDS, ENGINE_RECORDS};
 use crate::syntax::ast::{Arrive, Ast, Entry, Expr, ExprKind, Hold, Item, Part, Path, Queue, Stmt, StmtKind};
-use crate::syntax::{walk, words};
+use crate::syntax::words;
 
 type Names<'a> = FxHashSet<&'a str>;
 
@@ -41,8 +42,13 @@ pub(super) fn check(ast: &Ast) -> Result<()> {
     }
     for queue in ast.queues() {
         for entry in queue.entries.iter().filter(|entry| !entry.is_route()) {
-            let locals =
-                walk::statements(&entry.body).filter_map(|stmt| Some(stmt.assigned()?.0.text)).collect();
+            let locals: Names = entry.assigned().collect();
+            if locals.len() > MAX_NAMES {
+                return Err(Error::at(
+                    entry.verb.at,
+                    format!("a program has at most {MAX_NAMES} attributes"),
+                ));
+            }
             let mut bound = Vec::from_iter(entry.parameter.map(|parameter| parameter.text));
             for part in &queue.parts {
                 if let Part::Engine(engine) = part {

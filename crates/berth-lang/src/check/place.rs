@@ -175,7 +175,7 @@ impl Place {
                 Expr::Register { stage, register } if !self.reads_registers() => {
                     let engine = program.stages.get(stage).and_then(|stage| stage.as_engine());
                     let name = engine.and_then(|engine| engine.registers.get(register)).map(|r| r.name.as_str());
-                    (name, "a register is read by its engine, by the admissions that it makes, by gauges and claims")
+                    (name.or(Some("state")), "a register is read by its engine, by the admissions that it makes, by gauges and claims")
                 }
                 Expr::Summary(read, _) if self != Self::AtEnd => {
                     (words::spelling(&words::SUMMARIES, read), "only a claim `at end` sums up an observation")

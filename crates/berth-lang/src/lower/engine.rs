@@ -7,7 +7,7 @@ use crate::check::place::Place;
 use crate::error::{Result, refuse};
 use crate::limits::{MAX_EMITS, MAX_PIPELINE_DEPTH};
 use crate::program::{
-    BinaryOp, Demand, Engine, EngineRecords, Expr, Hold, Position, Ref, Register, Schedule, StageKind, Var,
+    BinaryOp, Demand, Engine, EngineRecords, Expr, Hold, Register, Schedule, StageKind, Var,
 };
 use crate::syntax::ast::{self, Clauses, Step};
 
@@ -176,7 +176,7 @@ impl<'a> Lowering<'a> {
         let mut found = None;
         for step in declared.engine.scheduler.all_steps() {
             let Step::Admit(admit) = step else { continue };
-            let taking = admit.taking.as_ref().map(|clauses| self.taken(clauses, declared)).transpose()?;
+            let taking = admit.taking.as_ref().map(|clauses| self.taken(clauses)).transpose()?;
             if *found.get_or_insert_with(|| taking.clone()) != taking {
                 refuse!(admit.taking_at, "a request is admitted one way"; "write the same `taking` on every `admit waiting`");
             }
@@ -184,10 +184,10 @@ impl<'a> Lowering<'a> {
         Ok(found.flatten())
     }
 
-    fn taken(&mut self, clauses: &'a Clauses<'a>, declared: &EngineDeclaration) -> Result<Hold> {
+    fn taken(&mut self, clauses: &'a Clauses<'a>) -> Result<Hold> {
         let mut demands = Vec::<Demand>::new();
         for demand in &clauses.demands {
-            let pool = self.taken_pool(&demand.pool, declared, clauses.at)?;
+            let pool = self.pool(&demand.pool)?;
             if demands.iter().any(|earlier| earlier.pool == pool) {
                 refuse!(clauses.at, "`taking` names `{}` twice", demand.pool);
             }
@@ -205,17 +205,6 @@ impl<'a> Lowering<'a> {
         let (reuse, cache) =
             (clause(&clauses.reuse, Place::TakingReuse)?, clause(&clauses.cache, Place::Ending)?);
         Ok(Hold { demands, prefix, reuse, cache, lease: None })
-    }
-
-    fn taken_pool(&mut self, path: &ast::Path, declared: &EngineDeclaration, at: Position) -> Result<Ref> {
-        let name = path.to_string();
-        let Some(&(_, pool)) = declared.pools.iter().find(|(own, _)| *own == name && path.index.is_none())
-        else {
-            let own: Vec<_> = declared.pools.iter().map(|(name, _)| *name).collect();
-            refuse!(at, "`taking` names `{name}`, which is no capacity of this engine or its device";
-                "they have: {}", if own.is_empty() { "none".to_owned() } else { own.join(", ") });
-        };
-        self.indexed(pool, self.program.pools[pool].size.map(|_| Expr::Member), at)
     }
 }
 

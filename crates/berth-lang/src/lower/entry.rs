@@ -6,7 +6,6 @@ use super::scope::{Inside, Scope, Side, Source};
 use crate::error::{Error, Result, refuse};
 use crate::program::{Expr, Position, Ref, Stmt};
 use crate::syntax::ast::{self, Call, Entry, Path, Queue};
-use crate::syntax::walk;
 
 impl<'a> Lowering<'a> {
     pub(super) fn entry_call(
@@ -50,8 +49,8 @@ impl<'a> Lowering<'a> {
         }
         let source =
             entry.source.zip(call.from.as_ref()).map(|(source, from)| self.source(at, source.text, from));
-        let assigned = walk::statements(&entry.body).filter_map(|stmt| Some(stmt.assigned()?.0.text));
-        let locals = assigned.filter(|_| !entry.is_route()).collect();
+
+        let locals = entry.assigned().filter(|_| !entry.is_route()).collect();
         scope.inside =
             Some(Inside { queue, member, entry: Some(entry), locals, source: source.transpose()? });
         Ok((entry, Box::new(scope)))

@@ -77,8 +77,8 @@ pub(crate) fn lower(ast: &Ast) -> Result<(Program, Facts)> {
     lowering.hide()?;
     lowering.pool_sizes()?;
     lowering.relations()?;
-    lowering.stage_kinds()?;
     lowering.pool_policies()?;
+    lowering.stage_kinds()?;
     lowering.workload()?;
     lowering.engine_observations();
     lowering.gauges_and_claims()?;

@@ -50,8 +50,6 @@ pub(super) struct EngineDeclaration<'a> {
     pub engine: &'a ast::Engine<'a>,
     pub queue: Option<&'a Queue<'a>>,
     pub memory: Option<usize>,
-    /// Its own pools and its device's, which `taking` may name.
-    pub pools: Vec<(&'a str, usize)>,
 }
 
 /// The devices and engines of `main`, or of one queue, and the pools on them so far.
@@ -189,6 +187,18 @@ impl<'a> Lowering<'a> {
         } else if size.is_some() && site.queue.is_none() {
             refuse!(name.at, "`{device}` is an array, which runs no engine"; "use a family: `queue {name}[N]`");
         }
+        let on_device = site.find(device.text, false).map(|place| site.owners[place].capacities);
+        let own: Vec<_> =
+            capacities.iter().chain(on_device.into_iter().flatten()).map(|(name, _)| name.text).collect();
+        for taking in engine.scheduler.takings() {
+            let is_own =
+                |pool: &Path| pool.index.is_none() && pool.field.is_none() && own.contains(&pool.head.text);
+            if let Some(ast::Demand { pool, .. }) = taking.demands.iter().find(|demand| !is_own(&demand.pool))
+            {
+                refuse!(taking.at, "`taking` names `{pool}`, which is no capacity of this engine or its device";
+            "declare `{} cap …;` in one of the two", pool.head);
+            }
+        }
         let stage = self.declare_stage(name.to_string(), size, name.at)?;
         site.owners.push(Owner {
             name: *name,
@@ -198,8 +208,8 @@ impl<'a> Lowering<'a> {
             pools: Vec::new(),
         });
         let of_connector = if engine.connector.is_some() { &CONNECTOR_RECORDS[..] } else { &[] };
-        let takes = |step: &ast::Step| matches!(step, ast::Step::Admit(admit) if admit.taking.is_some());
-        let keeps_records = site.queue.is_none() || engine.scheduler.all_steps().any(takes);
+
+        let keeps_records = site.queue.is_none() || engine.scheduler.takings().next().is_some();
         for record in ENGINE_RECORDS.iter().filter(|_| keeps_records).chain(of_connector) {
             self.declare_attribute(format!("{name}.{record}"), name.at)?;
         }
@@ -281,7 +291,6 @@ impl<'a> Lowering<'a> {
                 engine,
                 queue: site.queue.map(|(queue, _)| queue),
                 memory: on_device.first().map(|(_, pool)| *pool),
-                pools: [&owner.pools, on_device].concat(),
             });
         }
         Ok(())

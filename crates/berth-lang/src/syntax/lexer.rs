@@ -56,7 +56,7 @@ fn next(text: &str, at: Position) -> Result<(Option<Kind>, usize)> {
         (first, _) if first.is_whitespace() => (None, run(char::is_whitespace)),
         (first, _) if first.is_alphabetic() || first == '_' => (Some(Kind::Name), run(is_name_character)),
         ('0'..='9', _) | ('.', Some('0'..='9')) => (Some(Kind::Number), number_length(text.as_bytes())),
-        ('/', Some('/')) => (None, run(|character| character != '\n')),
+        ('/', Some('/')) => (None, run(|character| !matches!(character, '\n' | '\r'))),
         ('/', Some('*')) => match text[2..].find("*/") {
             Some(length) => (None, length + 4),
             None => refuse!(at, "this comment is never closed"; "end it with `*/`"),

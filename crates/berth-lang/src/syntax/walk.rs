@@ -152,7 +152,11 @@ impl<'a> Ast<'a> {
     }
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    pub(crate) fn assigned(&self) -> impl Iterator<Item = &'a str> {
+        statements(&self.body).filter_map(|stmt| Some(stmt.assigned()?.0.text))
+    }
+
     /// A gateway's `route` is plain server code.
     pub(crate) fn is_route(&self) -> bool {
         self.verb.text == "route"
@@ -160,6 +164,11 @@ impl Entry<'_> {
 }
 
 impl<'a> Scheduler<'a> {
+    pub(crate) fn takings(&self) -> impl Iterator<Item = &Clauses<'a>> {
+        self.all_steps()
+            .filter_map(|step| if let Step::Admit(admit) = step { admit.taking.as_ref() } else { None })
+    }
+
     pub(crate) fn all_steps(&self) -> impl Iterator<Item = &Step<'a>> {
         crate::tree::preorder(&self.steps, |step| {
             if let Step::If(_, then, otherwise) = step { [then, otherwise] } else { [&[], &[]] }

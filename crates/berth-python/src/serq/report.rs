@@ -12,6 +12,9 @@ use super::value_error;
 /// Of the bytes in a pickle, which follow the fields of [`berth_sim::Report`].
 const PICKLE_VERSION: u32 = 1;
 
+/// That version, and the bytes.
+type Pickled<'py> = (u32, Bound<'py, PyBytes>);
+
 /// The statistics of one run, from `run`.
 #[pyclass(module = "pyserq", frozen)]
 pub(super) struct Report(Arc<berth_sim::Report>);
@@ -180,7 +183,7 @@ impl Report {
         format!("<pyserq.Report of {} sessions, to time {}>", self.0.arrivals, self.0.end)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (u32, Bound<'py, PyBytes>))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Pickled<'py>)> {
         let bytes = postcard::to_extend(&*self.0, Vec::new()).map_err(value_error)?;
         Ok((py.get_type::<Self>().getattr("_unpickle")?, (PICKLE_VERSION, PyBytes::new(py, &bytes))))
     }

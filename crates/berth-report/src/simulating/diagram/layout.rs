@@ -189,9 +189,10 @@ fn choice(test: &str, then: Figure, otherwise: Figure) -> Figure {
     let x = (otherwise.right + GAP + then.left).max(side + 2.0 * GAP);
     figure.word("yes", side + PADDING, middle - PADDING / 2.0);
     figure.word("no", PADDING / 2.0, figure.height + FONT_SIZE + 2.0);
-    figure.line(&[(side, middle), (x, middle), (x, top)], !then.shapes.is_empty());
     figure.then(otherwise);
-    let (then_bottom, then_ends, spine_bottom) = (top + then.height, then.ends, figure.height);
+    let spine_bottom = figure.height;
+    figure.line(&[(side, middle), (x, middle), (x, top)], !then.shapes.is_empty());
+    let (then_bottom, then_ends) = (top + then.height, then.ends);
     figure.place(then, x, top);
     let bottom = figure.height + GAP / 2.0;
     if !figure.ends {
