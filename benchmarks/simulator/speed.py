@@ -57,8 +57,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, help="the folder that holds pyserq 0.1.5")
     peer = parser.parse_args().peer
-    for name, options in json.loads((HERE / "cases.json").read_text(encoding="utf-8")).items() if peer else ():
-        (ours, outcome), (theirs, same) = timed(program(name), options, 5), timed(program(name), options, 2, peer)
+    for name, options in (
+        json.loads((HERE / "cases.json").read_text(encoding="utf-8")).items() if peer else ()
+    ):
+        (ours, outcome), (theirs, same) = (
+            timed(program(name), options, 5),
+            timed(program(name), options, 2, peer),
+        )
         if outcome != same:
             sys.exit(f"{name}: the reports differ, {outcome} against {same}")
         print(f"{name:<8}{ours * 1e3:8.1f} ms, pyserq {theirs * 1e3:5.0f} ms: {theirs / ours:5.1f} times")

@@ -16,5 +16,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     // A fuzzed path could name any file.
     program.workload.trace = None;
     let polls = Cell::new(0);
-    let _ = Run::new(&program).interrupt(&|| polls.replace(polls.get() + 1) > 1).run().map(|report| report.json());
+    let _ = Run::new(&program)
+        .interrupt(&|| polls.replace(polls.get() + 1) > 1)
+        .run()
+        .map(|report| report.json());
 });

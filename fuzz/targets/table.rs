@@ -8,7 +8,8 @@ use berth_traffic::Traffic;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let input = || Input::from_bytes("file", bytes);
-    let _ = input().map(|input| Traffic::default().load_from(input, Some(8192)).map(|got| got.trace.summary()));
+    let _ =
+        input().map(|input| Traffic::default().load_from(input, Some(8192)).map(|got| got.trace.summary()));
     let _ = input().map(|input| Prices::default().read(input, &PriceOptions::default()));
     if let Ok(text) = str::from_utf8(bytes) {
         let _ = berth_sim::parse_trace("file", text);

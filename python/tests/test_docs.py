@@ -36,13 +36,17 @@ def test_examples_run(page, tmp_path):
         (tmp_path / "page.py").write_text(script, encoding="utf-8")
         commands.append(([sys.executable, "page.py"], ""))
     for command, text in commands:
-        done = subprocess.run(command, input=text, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, check=False, input=text, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, f"{text or command[-1]}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    prose = re.sub(r"^```.*?^```$|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+    prose = re.sub(
+        r"^```.*?^```$|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL
+    )
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / name if name else page
         assert target.exists(), name

@@ -84,7 +84,11 @@ def python():
                 members = vars(value) | dict.fromkeys(getattr(value, "__annotations__", ()))
                 for key, member in members.items():
                     if key == "__init__" or not key.startswith("_"):
-                        yield from parameters(f"{path}.{key}", member) if inspect.isfunction(member) else [f"{path}.{key}"]
+                        yield from (
+                            parameters(f"{path}.{key}", member)
+                            if inspect.isfunction(member)
+                            else [f"{path}.{key}"]
+                        )
 
 
 @pytest.mark.parametrize("surface", [flags, fields, python])
