@@ -255,8 +255,10 @@ impl Estimator<'_> {
         fewest(|replicas| {
             let mut sizing = slots.at(replicas);
             if workload.batch > 1 {
-                // Equal prompts wait half as long as exponential ones (Pollaczek-Khinchine).
-                sizing.p99_ttft_ms += 1e3 * tail_wait_s(replicas.into(), prefill_s, arrival_rps) / 2.0;
+                // A request is routed before it queues, so each replica has its own line of prompts, behind
+                // the step in flight. Equal prompts wait half as long as exponential ones (Pollaczek-Khinchine).
+                let behind_prompts_s = tail_wait_s(1.0, prefill_s, arrival_rps / f64::from(replicas)) / 2.0;
+                sizing.p99_ttft_ms += 1e3 * behind_prompts_s + timed.tpot_ms;
             }
             let decode_share = 1.0 - arrival_rps * prefill_s / f64::from(replicas);
             let keeps_pace = workload.p99_tpot_ms.is_none_or(|target| timed.tpot_ms <= target * decode_share);

@@ -72,7 +72,7 @@ fn replicas_carry_the_prefill_load_and_are_paid_for_by_the_tokens_sold() {
     assert!(
         (sized.cost_per_mtok - f64::from(sized.replicas) * 2.0 / (30.0 * 8.0 * 3600.0) * 1e6).abs() < 1e-9
     );
-    let target_ms = sized.ttft_ms * 1.1;
+    let target_ms = sized.ttft_ms * 2.5;
     let tight = on("h100-sxm", &Workload { p99_ttft_ms: Some(target_ms), ..heavy });
     assert!(tight.replicas > sized.replicas && tight.p99_ttft_ms.unwrap() <= target_ms);
 }
