@@ -217,6 +217,15 @@ impl Silicon {
         self.memory_mib.map_or(self.memory_gb * 1e9, |mib| mib * f64::from(1 << 20))
     }
 
+    /// Who makes it, as far as its family tells. A GPU of an unknown family is taken for NVIDIA's.
+    pub fn maker(&self) -> &str {
+        match (self.class, self.family.as_str()) {
+            (SiliconClass::Gpu, family) if family.starts_with("cdna") => "amd",
+            (SiliconClass::Gpu, family) if family != "gaudi" => "nvidia",
+            (_, family) => family,
+        }
+    }
+
     pub fn bandwidth_bytes_s(&self) -> f64 {
         self.bandwidth_gb_s * 1e9
     }

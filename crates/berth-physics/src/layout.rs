@@ -1,6 +1,6 @@
 //! How a replica is launched, and the rules by which an engine accepts that.
 
-use berth_catalog::{Dtype, Engine, Link, Model, Schedule, Silicon};
+use berth_catalog::{Dtype, Engine, EngineKind, Link, Model, Schedule, Silicon};
 use serde::{Deserialize, Serialize};
 
 /// The most chips in one replica.
@@ -150,6 +150,12 @@ impl Layout {
             block_size: self.block_size.unwrap_or(defaults.block_tokens),
             node_link_gb_s: self.node_link_gb_s.unwrap_or(DEFAULT_NODE_LINK_GB_S),
         };
+        if self.engine.kind == EngineKind::Trtllm && silicon.maker() != "nvidia" {
+            return Err(Unrunnable::Split(format!(
+                "TensorRT-LLM runs only on NVIDIA GPUs, not on {}",
+                silicon.key
+            )));
+        }
         settings.check_split(model).map_err(Unrunnable::Split)?;
         Ok(settings)
     }
@@ -197,6 +203,11 @@ impl Settings {
             Some(_) if !tp.is_multiple_of(ep) => {
                 return Err(format!(
                     "ep {ep} does not divide tp {tp}; experts are spread over the same chips"
+                ));
+            }
+            Some(_) if self.engine.kind == EngineKind::Vllm && 1 < ep && ep < tp => {
+                return Err(format!(
+                    "vLLM spreads experts over all {tp} chips or not at all; use ep 1 or {tp}"
                 ));
             }
             Some(experts) if !experts.count.is_multiple_of(ep) => {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use berth_catalog::{Dtype, Engine, Model, Silicon};
-use berth_files::{Column, Error, Result, Row, Table, did_you_mean, excerpt, same_name};
+use berth_files::{Column, Error, Result, Row, Table, closest, did_you_mean, excerpt, same_name};
 use berth_physics::Layout;
 
 use crate::{Case, Figures, Load, Stat};
@@ -38,6 +38,16 @@ const OPTIONAL: [&str; 25] = [
     "tpot_ms",
     "output_tok_s",
 ];
+const MEASURED: [&str; 4] = ["source", "ttft_ms", "tpot_ms", "output_tok_s"];
+/// The names of berth's flags and of vLLM's.
+const ALIASES: [(&str, &str); 6] = [
+    ("rate", "rate_rps"),
+    ("batch", "concurrency"),
+    ("requests", "num_requests"),
+    ("tensor_parallel_size", "tp"),
+    ("pipeline_parallel_size", "pp"),
+    ("kv_cache_dtype", "kv_dtype"),
+];
 const STATS: [(&str, Stat); 7] = [
     ("mean", Stat::Mean),
     ("average", Stat::Mean),
@@ -55,6 +65,8 @@ type Loaded<T> = HashMap<String, std::result::Result<Arc<T>, String>>;
 
 pub(super) struct Reader<'a> {
     columns: HashMap<&'static str, Column>,
+    /// A remark on each column that looks meant to be read, and is not.
+    unread: Vec<String>,
     folder: Option<&'a Path>,
     models: Loaded<Model>,
     silicon: Loaded<Silicon>,
@@ -62,10 +74,19 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(table: &Table<'_>, folder: Option<&'a Path>) -> Result<Self> {
-        let present = OPTIONAL.into_iter().filter(|name| table.column(&[name]).is_some());
-        let columns = REQUIRED.into_iter().chain(present).map(|name| Ok((name, table.require(&[name])?)));
-        let columns = columns.collect::<Result<_>>()?;
-        Ok(Self { columns, folder, models: HashMap::new(), silicon: HashMap::new() })
+        let spellings = |name: &'static str| {
+            let aliases = ALIASES.iter().filter(move |(_, meant)| *meant == name).map(|(alias, _)| *alias);
+            [name].into_iter().chain(aliases).collect::<Vec<_>>()
+        };
+        let present = OPTIONAL.into_iter().filter(|&name| table.column(&spellings(name)).is_some());
+        let columns =
+            REQUIRED.into_iter().chain(present).map(|name| Ok((name, table.require(&spellings(name))?)));
+        let columns: HashMap<_, _> = columns.collect::<Result<_>>()?;
+        let unread =
+            table.columns().filter(|column| columns.values().all(|read| read.index() != column.index()));
+        let unread =
+            unread.filter_map(|column| near_miss(&table.headers()[column.index()], &columns)).collect();
+        Ok(Self { columns, unread, folder, models: HashMap::new(), silicon: HashMap::new() })
     }
 
     pub(super) fn case(&mut self, row: Row<'_>) -> Result<Case> {
@@ -94,9 +115,22 @@ impl<'a> Reader<'a> {
 
     pub(super) fn note(&self, row: Row<'_>) -> Option<String> {
         let cells = Cells { row, columns: &self.columns };
-        let unknown = cells.text("engine").filter(|_| cells.engine().is_none())?;
-        Some(format!("unknown engine {}: taken as {}", excerpt(&unknown), Engine::default()))
+        let unknown = cells.text("engine").filter(|_| cells.engine().is_none());
+        let engine =
+            unknown.map(|name| format!("unknown engine {}: taken as {}", excerpt(&name), Engine::default()));
+        let remarks: Vec<_> = engine.into_iter().chain(self.unread.iter().cloned()).collect();
+        (!remarks.is_empty()).then(|| remarks.join("; "))
     }
+}
+
+/// Tables have columns of their own, so only one that resembles a setting which the table lacks is remarked on.
+fn near_miss(header: &str, read: &HashMap<&'static str, Column>) -> Option<String> {
+    if same_name(header, "replicas") {
+        return Some("the column `replicas` is not read: a case is one replica".into());
+    }
+    let settings = OPTIONAL.into_iter().filter(|name| !read.contains_key(name) && !MEASURED.contains(name));
+    let meant = closest(header, settings)?;
+    Some(format!("the column {} is not read: name it `{meant}` if that is what it means", excerpt(header)))
 }
 
 fn load_model(name: &str, folder: Option<&Path>) -> berth_catalog::Result<Model> {

@@ -40,7 +40,8 @@ fn a_lone_requests_simulated_latency_equals_the_closed_form() {
         let [prompt, output] =
             [1..20_000, 2..200].map(|tokens| f64::from(random.random_range::<u32, _>(tokens)));
         let mut lone = case(model, silicon, 2, (prompt, output), Load::Burst { concurrency: 1 });
-        lone.layout.engine = ["vllm", "sglang", "trtllm"].choose(&mut random).unwrap().parse().unwrap();
+        let engines = &["vllm", "sglang", "trtllm"][..if *silicon == "mi300x" { 2 } else { 3 }];
+        lone.layout.engine = engines.choose(&mut random).unwrap().parse().unwrap();
         let closed = lone.launched(Profile::built_in()).unwrap().1.lone_request(prompt, output);
         let simulated = simulate_cases(&[lone], Profile::built_in())[0].unwrap();
         assert_near(simulated.ttft_ms.unwrap(), closed.ttft_s * 1e3, 1e-4);

@@ -71,3 +71,13 @@ fn a_table_without_rows_or_a_needed_column_is_refused() {
     assert!(refusal("model,silicon,prompt_tokens,output_tokens\n").contains("no rows"));
     assert!(refusal("model,prompt_tokens,output_tokens\nllama3-8b,9,9\n").contains("`silicon`"));
 }
+
+#[test]
+fn a_column_under_a_flags_name_is_read_and_a_near_miss_is_remarked_on() {
+    let header = "model,silicon,prompt_tokens,output_tokens,rate,tensor_parallel_size,max_num_seq,owner";
+    let row = &read(&format!("{header}\nllama3-8b,h100-sxm,9,9,50,4,2,me\n")).unwrap().rows[0];
+    let case = row.case.as_ref().unwrap();
+    assert_eq!((case.load, case.layout.tp), (Load::Poisson { rate_rps: 50.0 }, 4));
+    let remark = "the column `max_num_seq` is not read: name it `max_num_seqs` if that is what it means";
+    assert_eq!(row.note.as_deref(), Some(remark));
+}

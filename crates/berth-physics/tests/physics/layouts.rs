@@ -11,6 +11,7 @@ fn a_layout_that_no_engine_runs_is_refused_with_the_reason() {
         ("qwen2.5-7b", tp(7), "4 KV heads"),
         ("llama3-8b", Layout { ep: 2, ..tp(2) }, "needs a model with experts"),
         ("llama3-8b", Layout { dp_attention: true, ..tp(2) }, "needs a model with experts"),
+        ("mixtral-8x7b", Layout { ep: 2, ..tp(4) }, "over all 4 chips or not at all"),
         ("mixtral-8x7b", Layout { ep: 4, ..tp(2) }, "does not divide tp"),
         ("llama3-8b", Layout { pp: 33, ..tp(1) }, "32 layers"),
         ("deepseek-v3", tp(32), "FP8 blocks"),
@@ -71,4 +72,11 @@ fn what_no_measurement_covers_is_named_and_widens_the_band() {
     assert_eq!(split.unmeasured, ["tensor parallelism over PCIe"]);
     assert!(plain.unmeasured.is_empty());
     assert!(split.slowdown() > plain.slowdown() && unknown.slowdown() > plain.slowdown());
+}
+
+#[test]
+fn tensorrt_llm_runs_only_on_nvidia() {
+    let layout = Layout { engine: "trtllm".parse().unwrap(), ..tp(1) };
+    assert!(launch("llama3-8b", "l40s", layout).is_ok());
+    assert!(launch("llama3-8b", "mi300x", layout).unwrap_err().to_string().contains("only on NVIDIA"));
 }
