@@ -104,16 +104,17 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
     let (layout, settings, load) = (deployment.serving.layout, hardware.settings, rebuilt.load);
     let replicas = deployment.serving.replicas;
     let mut trials = Vec::new();
-    let mut add = |key: &str, value: Option<u32>, change: String, caveat: Option<String>, layout: Layout| {
-        let Some(flag) = adapter.flags.get(key) else { return };
-        let flag = Some(value.map_or(flag.clone(), |value| format!("{flag} {value}")));
-        trials.extend(relaid(deployment, layout).map(|deployment| Trial {
-            change,
-            flag,
-            caveat,
-            deployment,
-        }));
-    };
+    let mut add =
+        |key: &str, value: Option<String>, change: String, caveat: Option<String>, layout: Layout| {
+            let Some(flag) = adapter.flags.get(key) else { return };
+            let flag = Some(value.map_or(flag.clone(), |value| format!("{flag} {value}")));
+            trials.extend(relaid(deployment, layout).map(|deployment| Trial {
+                change,
+                flag,
+                caveat,
+                deployment,
+            }));
+        };
 
     let (seqs, tokens) = (settings.max_num_seqs, load.prompt_tokens + load.output_tokens);
     let fit = hardware.pool.requests_that_fit(tokens).min(seqs.into()) as u32;
@@ -126,8 +127,16 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
             true => format!("run up to {} at once", count(limit.into(), "request")),
             false => format!("run only the {} that fit", count(limit.into(), "request")),
         };
-        let caveat = adapter.fixed_slots.then(|| "the slots share --ctx-size, so scale it with them".into());
-        add("max_num_seqs", Some(limit), change, caveat, Layout { max_num_seqs: Some(limit), ..layout });
+        // Slots divide the context among them, so it grows with their number.
+        let slot = layout.max_model_len.map_or((2 * tokens as u64).next_power_of_two(), u64::from);
+        let (value, caveat) = match adapter.flags.get("context") {
+            Some(context) => (
+                format!("{limit} {context} {}", u64::from(limit) * slot),
+                Some(format!("each slot then holds {slot} tokens; --max-model-len sets that here")),
+            ),
+            None => (limit.to_string(), None),
+        };
+        add("max_num_seqs", Some(value), change, caveat, Layout { max_num_seqs: Some(limit), ..layout });
     }
     let budget = settings.max_num_batched_tokens;
     for tokens in [budget.saturating_mul(2), budget.saturating_mul(8), budget / 4] {
@@ -135,7 +144,7 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
         if tokens >= seqs {
             add(
                 "max_num_batched_tokens",
-                Some(tokens),
+                Some(tokens.to_string()),
                 change,
                 None,
                 Layout { max_num_batched_tokens: Some(tokens), ..layout },
@@ -155,7 +164,7 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
     let tp = 2 * layout.tp;
     if tp <= hardware.silicon.chips_per_node {
         let ep = if layout.ep > 1 { 2 * layout.ep } else { 1 };
-        add("tp", Some(tp), format!("{tp} chips a replica"), None, Layout { tp, ep, ..layout });
+        add("tp", Some(tp.to_string()), format!("{tp} chips a replica"), None, Layout { tp, ep, ..layout });
     }
 
     let needed = load

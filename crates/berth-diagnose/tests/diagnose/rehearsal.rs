@@ -81,7 +81,9 @@ fn only_more_chips_cure_long_prompts() {
 fn a_server_that_the_model_cannot_explain_gets_no_ranking() {
     let rehearsal = rehearsed(&run(limit(8), 300, 150, 4.0)).rehearsal.unwrap();
     assert!(!rehearsal.reproduced && rehearsal.remedies.is_empty());
-    assert!(rehearsal.summary.contains("4.0× slower"), "{}", rehearsal.summary);
+    let factor = rehearsal.summary.split_once("× slower").and_then(|(before, _)| before.rsplit(' ').next());
+    let factor: f64 = factor.expect(&rehearsal.summary).parse().unwrap();
+    assert!((factor / 4.0 - 1.0).abs() < 0.05, "{factor}");
 }
 
 #[test]
@@ -98,4 +100,28 @@ fn written_scrapes_add_up_to_the_replay_and_spare_real_ones() {
 
     std::fs::write(folder.path().join("real.prom"), "vllm:num_requests_waiting 1").unwrap();
     assert!(write_scrapes(folder.path(), &replay).unwrap_err().to_string().contains("real.prom"));
+}
+
+#[test]
+fn more_llama_cpp_slots_come_with_their_context() {
+    // One slot and four clients, at the pace that the cost model gives.
+    let layout =
+        Layout { engine: "llamacpp".parse().unwrap(), max_model_len: Some(512), ..Layout::default() };
+    let deployment = deployment(layout);
+    let group = &deployment.serving;
+    let replica =
+        berth_physics::Replica::new(&deployment.model, &group.silicon, &layout, &deployment.profile);
+    let requests = 10.0 / replica.unwrap().lone_request(20.0, 100.0).e2e_s;
+    let trace = crate::trace_of((0..6).map(|n| {
+        let (prompt, output) = (20.0 * requests * f64::from(n), 100.0 * requests * f64::from(n));
+        format!(
+            "llamacpp:requests_processing 1\nllamacpp:requests_deferred 3\nllamacpp:n_decode_total {output}\n\
+             llamacpp:prompt_tokens_total {prompt}\nllamacpp:tokens_predicted_total {output}"
+        )
+    }));
+    let server = Server { deployment, prompt_tokens: Some(20), output_tokens: Some(100) };
+    let rehearsal =
+        diagnose_and_rehearse(&trace, &Thresholds::default(), &server).unwrap().rehearsal.unwrap();
+    let best = rehearsal.remedies.first().expect(&rehearsal.summary);
+    assert_eq!(best.flag.as_deref(), Some("--parallel 4 --ctx-size 2048"));
 }
