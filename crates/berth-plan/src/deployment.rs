@@ -88,12 +88,13 @@ impl Deployment {
     pub(crate) fn start(&self, workload: &Workload) -> Result<Running> {
         self.features.check()?;
         let longest = workload.longest_tokens();
-        let start = |group: &Group| {
-            within("--replicas", group.replicas, 1..=MAX_REPLICAS)?;
+        let start = |group: &Group, flag: &str| {
+            within(flag, group.replicas, 1..=MAX_REPLICAS)?;
             within("--spare, which counts among the replicas,", self.features.spare, 0..=group.replicas - 1)?;
             self.replica(group, longest)
         };
-        let (serving, prefill) = (start(&self.serving)?, self.prefill.as_ref().map(start).transpose()?);
+        let serving = start(&self.serving, "--replicas")?;
+        let prefill = self.prefill.as_ref().map(|group| start(group, "--prefill-replicas")).transpose()?;
         if let Some(prefill) = &prefill {
             if !matches!(serving.settings.engine.kind, EngineKind::Vllm | EngineKind::Sglang) {
                 return Err(Error::new("a prefill/decode split needs --engine vllm or sglang"));
@@ -126,9 +127,14 @@ impl Deployment {
         }
         replica.check_context().map_err(Error::new)?;
         if replica.settings.engine.kind == EngineKind::LlamaCpp {
-            // Each slot owns a whole context.
+            // Each slot owns a whole context, and the cache is no larger than the slots.
             let slots = replica.requests_that_fit(replica.settings.max_model_len.into());
             replica.settings.max_num_seqs = slots.max(1) as u32;
+            if group.layout.kv_cache_tokens.is_none() {
+                let context = replica.settings.max_model_len;
+                replica.memory.kv_capacity_tokens = slots.max(1) * u64::from(context);
+                replica.pool.capacity = (slots.max(1) as f64 * replica.pool.held(context.into())).ceil();
+            }
         }
         Ok(replica)
     }

@@ -22,7 +22,7 @@ pub use distribution::Percentiles;
 pub use error::{Error, Result};
 pub use features::{Features, Routing, Speculation};
 pub use fleet::{Fleet, FleetGroup};
-pub use program::emit_program;
+pub use program::{emit_program, emitted_trace_name};
 pub use replay::{Replay, ReplayOptions, ReplicaSample, Sample, Served, Summary, replay, write_requests_csv};
 pub use saved::SavedPlan;
 pub use search::{

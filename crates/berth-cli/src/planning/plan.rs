@@ -9,9 +9,9 @@ use berth_plan::{ApiPrice, Features, PlanJob, Progress, Runner, SavedPlan, Skipp
 use berth_report::text::{harmless, money};
 use indicatif::ProgressBar;
 
-use super::exit;
 use super::flags::{DemandFlags, FeatureFlags};
 use super::traffic::TrafficFlags;
+use super::{exit, spare_inputs};
 use crate::estimating::flags::{self, EngineFlags, ModelFlag, PriceFlags, ProfileFlag, SiliconsFlag, count};
 use crate::exit::{Exit, Outcome};
 use crate::output;
@@ -107,6 +107,10 @@ impl Runner for Bar {
 
 impl Plan {
     pub(super) fn run(self) -> Outcome {
+        let mut inputs = vec![self.traffic.traffic().trace, self.profile.profile.clone()];
+        let named = self.silicons.silicon.iter().chain(&self.prices.prices).chain([&self.model.model]);
+        inputs.extend(named.map(|name| Some(name.into())));
+        spare_inputs(&inputs, &[self.out.clone(), self.html.clone()])?;
         let job = self.job()?;
         let context = job.layout.max_model_len.unwrap_or(job.model.context_tokens);
         let trace = self.traffic.load(Some(context))?.trace;

@@ -7,9 +7,9 @@ use berth_files::parse_number;
 use berth_physics::Layout;
 use berth_plan::{Deployment, Group, ReplayOptions, SavedPlan, Target};
 
-use super::exit;
 use super::flags::{DemandFlags, FeatureFlags};
 use super::traffic::TrafficFlags;
+use super::{exit, spare_inputs};
 use crate::estimating::flags::{self, LayoutFlags, MODEL_HELP, PriceFlags, ProfileFlag, SILICON_HELP, count};
 use crate::exit::{Exit, Outcome};
 use crate::output;
@@ -122,6 +122,15 @@ impl PrefillFlags {
 
 impl Replay {
     pub(super) fn run(self) -> Outcome {
+        let mut inputs = vec![self.traffic.traffic().trace, self.plan.clone(), self.profile.profile.clone()];
+        let named = self.model.iter().chain(&self.silicon).chain(&self.prices.prices);
+        inputs.extend(named.map(|name| Some(name.into())));
+        let beside =
+            self.emit_program.as_ref().map(|path| path.with_file_name(berth_plan::emitted_trace_name(path)));
+        spare_inputs(
+            &inputs,
+            &[self.requests_out.clone(), self.html.clone(), self.emit_program.clone(), beside],
+        )?;
         let (deployment, saved_targets) = self.deployment()?;
         let context = deployment.serving.layout.max_model_len.unwrap_or(deployment.model.context_tokens);
         let trace = self.traffic.load(Some(context))?.trace;

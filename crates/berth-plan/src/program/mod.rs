@@ -170,14 +170,20 @@ pub fn emit_program(
     let running = deployment.start(workload)?;
     let fleet = Fleet::new(deployment, &running, workload);
     let title = format!("{} on {} under {}.", fleet.model, fleet.label(), fleet.serving.settings.engine);
-    // A comment ends at a line break, and a string has no escapes.
+    // A comment ends at a line break.
     let title = title.replace(char::is_control, " ");
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let trace_file = stem.replace(|c: char| c == '"' || c.is_control(), "_") + ".trace.csv";
+    let trace_file = emitted_trace_name(path);
     let text =
         Source { deployment, running: &running, workload, slowdown }.text(&title, Some(&trace_file))?;
     berth_files::write_with(path.with_file_name(&trace_file), |out| workload.trace.write_csv(out))
         .and_then(|()| berth_files::write(path, text))
         .map_err(|error| Error::Unwritable(error.to_string()))?;
     Ok(trace_file)
+}
+
+/// The name of the file of requests that [`emit_program`] writes beside `program`.
+pub fn emitted_trace_name(program: &Path) -> String {
+    // A program's strings have no escapes.
+    let stem = program.file_stem().unwrap_or_default().to_string_lossy();
+    stem.replace(|c: char| c == '"' || c.is_control(), "_") + ".trace.csv"
 }

@@ -62,6 +62,15 @@ impl Candidate {
         self.fleet.price_hr.unwrap_or(f64::INFINITY)
     }
 
+    /// It passes on the whole trace for no more money, with no wider a band and further inside its targets.
+    pub(super) fn is_better_for_the_price_of(&self, pick: &Self) -> bool {
+        self.verdict == Verdict::Passes
+            && !self.sampled
+            && self.price_hr() <= pick.price_hr()
+            && self.fleet.evidence.slowdown() <= pick.fleet.evidence.slowdown()
+            && self.overrun() < pick.overrun()
+    }
+
     /// The worst target's value as a multiple of its limit.
     pub(super) fn overrun(&self) -> f64 {
         self.summary.tightest().map_or(0.0, Attainment::ratio)

@@ -28,14 +28,17 @@ pub struct Headroom {
 
 pub(super) fn headroom(deployment: &Deployment, workload: &Workload) -> Result<Headroom> {
     let scale = |steps: u32| HEADROOM_STEP.powi(steps as i32);
-    let first_failing = least(1..=HEADROOM_STEPS, 4, |steps| {
-        let mut trace = workload.trace.as_ref().clone();
-        trace.scale_rate(scale(steps));
-        let faster = workload.with_trace(trace, workload.weights.clone());
-        Ok(!PeakFirst::new(&faster).judge(deployment)?.passed)
-    })?;
+    let first_failing =
+        least(1..=HEADROOM_STEPS, 4, |steps| Ok(!passes_at(deployment, workload, scale(steps))?))?;
     let steps = first_failing.map_or(HEADROOM_STEPS, |steps| steps - 1);
     Ok(Headroom { rate_scale: scale(steps), at_least: first_failing.is_none() })
+}
+
+pub(super) fn passes_at(deployment: &Deployment, workload: &Workload, rate_scale: f64) -> Result<bool> {
+    let mut trace = workload.trace.as_ref().clone();
+    trace.scale_rate(rate_scale);
+    let faster = workload.with_trace(trace, workload.weights.clone());
+    Ok(PeakFirst::new(&faster).judge(deployment)?.passed)
 }
 
 /// What a provider charges, in US$ for a million tokens.

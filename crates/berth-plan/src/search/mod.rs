@@ -110,8 +110,15 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
     stage(2, "simulating alternatives");
     let mut alternatives = search.alternatives(aggregated.as_ref(), &mut frontier, &hopeless)?;
     let split_wins = disaggregation.as_ref().is_some_and(|compared| compared.split_wins);
-    let (pick, runner_up) = if split_wins { (split, aggregated) } else { (aggregated, split) };
+    let (mut pick, runner_up) = if split_wins { (split, aggregated) } else { (aggregated, split) };
     alternatives.extend(runner_up);
+    if let Some(pick) = &mut pick {
+        for other in &mut alternatives {
+            if other.is_better_for_the_price_of(pick) {
+                std::mem::swap(pick, other);
+            }
+        }
+    }
     alternatives.sort_by(|a, b| a.price_hr().total_cmp(&b.price_hr()));
 
     let mut plan = Plan {
@@ -152,6 +159,10 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
     plan.headroom = Some(headroom);
     plan.break_even =
         job.api_price.and_then(|api| BreakEven::new(api, &plan.traffic, pick.price_hr(), headroom));
+    // The search for headroom stops short of a break-even that is far off.
+    if let Some(even) = plan.break_even.as_mut().filter(|even| headroom.at_least && !even.within_headroom) {
+        even.within_headroom = capacity::passes_at(&pick.deployment, sample, even.rate_scale)?;
+    }
     stage(4, "sizing each hour");
     plan.scaling = capacity::scaling(&pick.deployment, whole)?;
     Ok(plan)

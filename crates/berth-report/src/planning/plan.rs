@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use berth_catalog::{EngineKind, SiliconClass};
 use berth_plan::{Attainment, BreakEven, Candidate, Disaggregation, Plan, Scaling, Skipped, Verdict};
 
 use super::fleet::{attained, basis, headline, latency, launch, rental, section};
@@ -89,13 +90,18 @@ fn no_pick(plan: &Plan) -> String {
         }
     });
     let lines = [headline(&closest.fleet, &closest.summary), latencies(closest)].into_iter().chain(binds);
+    let remedies = match closest.fleet.serving.settings.engine.kind {
+        EngineKind::Vllm | EngineKind::Sglang
+            if closest.deployment.serving.silicon.class == SiliconClass::Gpu =>
+        {
+            "looser targets, --weight-dtype fp8, --kv-dtype fp8, --draft-tokens or --disaggregation"
+        }
+        _ => "looser targets, a smaller or quantised model, or a faster accelerator",
+    };
     labelled("No fleet", Style::Bad.paint(format!("nothing of up to {most} passes")))
         + &section("Closest", &lines.collect::<Vec<_>>())
         + &format!("\n{}\n", table(plan, closest))
-        + &labelled(
-            "Try",
-            "looser targets, --weight-dtype fp8, --kv-dtype fp8, --draft-tokens or --disaggregation",
-        )
+        + &labelled("Try", remedies)
 }
 
 /// `first`, then the alternatives.

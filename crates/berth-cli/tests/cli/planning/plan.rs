@@ -94,3 +94,27 @@ fn bad_flags_name_their_cause() {
         assert!(message.contains(cause), "{flags}: {message}");
     }
 }
+
+#[test]
+fn a_break_even_beyond_the_headroom_search_is_simulated() {
+    // A request costs $0.0001 at the API and the chip $0.001 a second: 10 a second, far above 0.05.
+    let line = format!(
+        "{SMALL} --rate 0.05 --prompt 100 --output 10 --requests 100 --prices h100-sxm=3.6 h200-sxm=9 --api-price 1,0"
+    );
+    let plan = json(&words(&line, &[]));
+    assert_eq!(plan["headroom"]["at_least"], true);
+    assert!(plan["break_even"]["rate_scale"].as_f64().unwrap() > 100.0);
+    assert_eq!(plan["break_even"]["within_headroom"], true);
+}
+
+#[test]
+fn of_two_layouts_at_one_price_the_pick_is_further_inside_its_targets() {
+    // Every layout rents the same instance of eight chips.
+    let line = format!(
+        "plan --model llama3-8b {CHAT} --silicon h100-sxm --tp 1,2 --prices examples/prices.csv --e2e p99:60s"
+    );
+    let plan = json(&words(&line, &[]));
+    let (pick, other) = (&plan["pick"], &plan["alternatives"][0]);
+    assert_eq!(pick["price_hr"], other["price_hr"]);
+    assert!(pick["e2e_ms"]["p99"].as_f64() < other["e2e_ms"]["p99"].as_f64());
+}

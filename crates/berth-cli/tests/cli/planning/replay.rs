@@ -61,3 +61,22 @@ fn a_fleet_that_cannot_run_is_refused_with_the_reason() {
         assert!(message.contains(cause), "{flags}: {message}");
     }
 }
+
+#[test]
+fn no_output_overwrites_the_trace() {
+    let folder = tempfile::tempdir().unwrap();
+    let (trace, program) = (folder.path().join("k.trace.csv"), folder.path().join("k.sq"));
+    let (trace, program) = (trace.to_str().unwrap(), program.to_str().unwrap());
+    let requests = "arrival_s,prompt_tokens,output_tokens\n0,10,10\n1,10,10\n";
+    std::fs::write(trace, requests).unwrap();
+    let plan = "plan --model llama3-8b --ttft 2s";
+    for (command, flag, path) in
+        [(FLEET, "--emit-program", program), (FLEET, "--requests-out", trace), (plan, "--out", trace)]
+    {
+        assert!(
+            refusal(&words(command, &["--requests", "1", "--trace", trace, flag, path]))
+                .contains("is an input")
+        );
+    }
+    assert_eq!(std::fs::read_to_string(trace).unwrap(), requests);
+}
