@@ -195,7 +195,7 @@ impl Measurements {
             measured: Figures {
                 ttft_ms: run.mean_ttft_ms,
                 tpot_ms: run.mean_tpot_ms.filter(|_| run.contradicting_tpot_ms.is_none()),
-                output_tok_s: run.output_tokens_per_s.map(|rate| rate / replicas),
+                output_tok_s: run.output_tok_s.map(|rate| rate / replicas),
             },
             source: run.tool.to_owned(),
             ..subject.case(lengths, load)

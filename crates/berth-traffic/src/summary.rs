@@ -12,9 +12,9 @@ pub struct Summary {
     pub requests: u64,
     pub duration_s: f64,
     /// Requests over the duration; none if they all arrive at once.
-    pub rate_per_s: Option<f64>,
+    pub rate_rps: Option<f64>,
     /// The rate in the busiest 60 seconds; none if the trace is shorter.
-    pub peak_rate_per_s: Option<f64>,
+    pub peak_rate_rps: Option<f64>,
     /// The gaps' standard deviation over their mean: 1 for Poisson arrivals, more for bursts.
     pub gap_cv: Option<f64>,
     pub prompt_tokens: Lengths,
@@ -56,8 +56,8 @@ impl Trace {
         Summary {
             requests: requests.len() as u64,
             duration_s,
-            rate_per_s: self.rate_per_s(),
-            peak_rate_per_s: (duration_s >= MINUTE_S)
+            rate_rps: self.rate_rps(),
+            peak_rate_rps: (duration_s >= MINUTE_S)
                 .then(|| self.busiest(MINUTE_S, |_| 1.0).len() as f64 / MINUTE_S),
             gap_cv: (duration_s > 0.0).then(|| self.gap_cv()),
             output_tokens: Lengths::of(requests.iter().map(|request| request.output_tokens).collect()),
@@ -69,7 +69,7 @@ impl Trace {
     }
 
     /// Requests over the duration; none if they all arrive at once.
-    pub fn rate_per_s(&self) -> Option<f64> {
+    pub fn rate_rps(&self) -> Option<f64> {
         (self.duration_s() > 0.0).then(|| self.requests.len() as f64 / self.duration_s())
     }
 

@@ -22,8 +22,8 @@ fn random(seed: u64, stream: Stream) -> ChaCha8Rng {
 }
 
 /// Ten minutes of traffic, with enough requests for a p99 and no more than a steady state needs.
-pub(crate) fn default_requests(rate_per_s: f64) -> u64 {
-    (rate_per_s * 600.0).clamp(2_000.0, 50_000.0).max(rate_per_s * 120.0).round() as u64
+pub(crate) fn default_requests(rate_rps: f64) -> u64 {
+    (rate_rps * 600.0).clamp(2_000.0, 50_000.0).max(rate_rps * 120.0).round() as u64
 }
 
 /// Lognormal lengths with these means, whose standard deviation is `spread` times the mean.
@@ -38,7 +38,7 @@ pub(crate) fn lengths(count: u64, prompt: u32, output: u32, spread: f64, seed: u
 }
 
 /// Gives arrival times with gamma gaps of this shape, stretched so that the rate is exactly the one asked for.
-pub(crate) fn time(requests: &mut [Request], rate_per_s: f64, shape: f64, seed: u64) -> Result<()> {
+pub(crate) fn time(requests: &mut [Request], rate_rps: f64, shape: f64, seed: u64) -> Result<()> {
     let gaps = Gamma::new(shape, shape.recip()).map_err(Error::new)?.sample_iter(random(seed, Stream::Gaps));
     let mut clock = 0.0;
     for (request, gap) in requests.iter_mut().skip(1).zip(gaps) {
@@ -46,7 +46,7 @@ pub(crate) fn time(requests: &mut [Request], rate_per_s: f64, shape: f64, seed: 
         request.arrival_s = clock;
     }
     if clock > 0.0 {
-        let duration_s = requests.len() as f64 / rate_per_s;
+        let duration_s = requests.len() as f64 / rate_rps;
         requests.iter_mut().for_each(|request| request.arrival_s = request.arrival_s / clock * duration_s);
     }
     Ok(())

@@ -177,7 +177,7 @@ impl Traffic {
 
     /// Cuts, then fits to the context, then changes the rate.
     fn shape(&self, mut loaded: Loaded, context_tokens: Option<u32>) -> Result<Loaded> {
-        let rate_before = loaded.trace.rate_per_s();
+        let rate_before = loaded.trace.rate_rps();
         if let Some(window) = self.window()? {
             loaded.trace = window.cut(&loaded.trace)?;
         }
@@ -187,7 +187,7 @@ impl Traffic {
         // Drawn times are at the rate already.
         let rate =
             self.rate.filter(|rate| rate_before.is_none_or(|before| (before / rate - 1.0).abs() > 1e-9));
-        let to_rate = match (rate, loaded.trace.rate_per_s()) {
+        let to_rate = match (rate, loaded.trace.rate_rps()) {
             (Some(asked), Some(own)) => asked / own,
             (Some(_), None) if loaded.trace.requests.len() > 1 => {
                 return Err(Error::new("`--rate` cannot spread requests that all arrive at once"));

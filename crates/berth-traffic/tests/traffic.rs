@@ -146,7 +146,7 @@ fn busy_windows_and_hours_are_found() {
     let trace = read(&format!("{PLAIN}0,900,1\n4000,1,5\n4001,1,5\n4002,1,5\n11000,1,1\n"));
     assert_eq!(trace.spans(3600.0).collect::<Vec<_>>(), [0..1, 1..4, 4..4, 4..5]);
     assert_eq!(trace.busiest_windows(60.0), [0..1, 1..4]);
-    assert_eq!(trace.summary().peak_rate_per_s, Some(3.0 / 60.0));
+    assert_eq!(trace.summary().peak_rate_rps, Some(3.0 / 60.0));
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn synthetic_traffic_has_the_stated_moments() {
     let trace = traffic.load(None).unwrap().trace;
     let summary = trace.summary();
     let near = |value: f64, expected: f64| (value / expected - 1.0).abs() < 0.03;
-    assert_eq!(summary.rate_per_s, Some(8.0));
+    assert_eq!(summary.rate_rps, Some(8.0));
     // Gamma gaps of shape k have a CV of 1/√k; a lognormal's median is its mean over √(1 + CV²).
     assert!(near(summary.gap_cv.unwrap(), 2.0), "{summary:?}");
     assert!(near(summary.prompt_tokens.mean, 1000.0), "{summary:?}");

@@ -109,7 +109,7 @@ impl Summary {
             duration_s: duration_s.or(Some(count / self.request_throughput.avg)),
             mean_prompt_tokens: mean(&metrics.input_sequence_length).unwrap_or(0.0),
             mean_output_tokens: mean(&metrics.output_sequence_length).unwrap_or(0.0),
-            output_tokens_per_s: mean(&self.output_token_throughput),
+            output_tok_s: mean(&self.output_token_throughput),
             mean_ttft_ms: mean_ms(&metrics.time_to_first_token)?,
             p99_ttft_ms: ms(&metrics.time_to_first_token, |metric| metric.p99)?,
             mean_tpot_ms: mean_ms(&metrics.inter_token_latency)?,

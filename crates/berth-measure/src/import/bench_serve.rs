@@ -76,7 +76,7 @@ impl Summary {
             duration_s: Some(self.duration),
             mean_prompt_tokens: self.total_input_tokens / completed,
             mean_output_tokens: self.total_output_tokens / completed,
-            output_tokens_per_s: self.output_throughput.or(Some(self.total_output_tokens / self.duration)),
+            output_tok_s: self.output_throughput.or(Some(self.total_output_tokens / self.duration)),
             mean_ttft_ms: self.mean_ttft_ms,
             p99_ttft_ms: self.p99_ttft_ms,
             mean_tpot_ms: self.mean_tpot_ms,

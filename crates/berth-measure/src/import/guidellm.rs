@@ -130,7 +130,7 @@ impl Benchmark {
             duration_s: duration,
             mean_prompt_tokens: metrics.prompt_token_count.successful.mean,
             mean_output_tokens: output.mean,
-            output_tokens_per_s: Some(metrics.output_tokens_per_second.successful.mean),
+            output_tok_s: Some(metrics.output_tokens_per_second.successful.mean),
             mean_ttft_ms: Some(ttft.mean),
             p99_ttft_ms: ttft.percentiles.and_then(|percentiles| percentiles.p99),
             mean_tpot_ms: Some(tpot.mean),

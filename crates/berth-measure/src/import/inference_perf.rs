@@ -87,7 +87,7 @@ impl Lifecycle {
             duration_s: throughput.map(|rates| count as f64 / rates.requests_per_sec),
             mean_prompt_tokens: prompt_len.map_or(0.0, |length| length.mean),
             mean_output_tokens: output_len.map_or(0.0, |length| length.mean),
-            output_tokens_per_s: throughput.map(|rates| rates.output_tokens_per_sec),
+            output_tok_s: throughput.map(|rates| rates.output_tokens_per_sec),
             mean_ttft_ms: mean_ms(latency.time_to_first_token),
             p99_ttft_ms: latency.time_to_first_token.and_then(|time| time.p99).map(ms),
             mean_tpot_ms: mean_ms(latency.time_per_output_token),

@@ -24,7 +24,7 @@ pub struct Run {
     pub duration_s: Option<f64>,
     pub mean_prompt_tokens: f64,
     pub mean_output_tokens: f64,
-    pub output_tokens_per_s: Option<f64>,
+    pub output_tok_s: Option<f64>,
     pub mean_ttft_ms: Option<f64>,
     pub p99_ttft_ms: Option<f64>,
     /// The mean over requests of (last token − first token) / (output tokens − 1), as the file reports it.
@@ -108,7 +108,7 @@ impl Run {
             ("the duration", self.duration_s),
             ("the mean prompt length", Some(self.mean_prompt_tokens)),
             ("the mean output length", Some(self.mean_output_tokens)),
-            ("the throughput", self.output_tokens_per_s),
+            ("the throughput", self.output_tok_s),
             ("the mean TTFT", self.mean_ttft_ms),
             ("the p99 TTFT", self.p99_ttft_ms),
             ("the mean TPOT", self.mean_tpot_ms),

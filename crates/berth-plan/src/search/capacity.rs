@@ -65,7 +65,7 @@ pub struct BreakEven {
     /// The API's bill at this traffic.
     pub api_price_hr: f64,
     /// The traffic at which that bill equals the pick's price, and its multiple of this traffic.
-    pub rate_per_s: f64,
+    pub rate_rps: f64,
     pub rate_scale: f64,
     /// The pick still passes at that traffic.
     pub within_headroom: bool,
@@ -82,11 +82,11 @@ impl BreakEven {
         let per_request = (traffic.prompt_tokens.mean * api.prompt_per_mtok
             + traffic.output_tokens.mean * api.output_per_mtok)
             / 1e6;
-        let api_price_hr = per_request * traffic.rate_per_s? * HOUR_S;
+        let api_price_hr = per_request * traffic.rate_rps? * HOUR_S;
         let rate_scale = price_hr / api_price_hr;
         Some(Self {
             api_price_hr,
-            rate_per_s: price_hr / per_request / HOUR_S,
+            rate_rps: price_hr / per_request / HOUR_S,
             rate_scale,
             within_headroom: rate_scale <= headroom.rate_scale,
         })

@@ -1,6 +1,6 @@
 //! Fleets that prefill on one group of replicas and decode on another.
 
-use berth_catalog::{Silicon, SiliconClass};
+use berth_catalog::SiliconClass;
 use berth_physics::Layout;
 use berth_traffic::Trace;
 use serde::Serialize;
@@ -13,7 +13,8 @@ use crate::deployment::{Deployment, Group};
 use crate::error::Result;
 use crate::target::Metric;
 
-/// Each decode layout is paired with this many of the cheapest prefill groups of its maker.
+/// Each decode layout is paired with this many of the cheapest prefill groups of its maker. KV moves only
+/// between chips of one maker, whose engines lay it out alike.
 const PREFILL_CHOICES: usize = 2;
 /// The most fleets simulated for each side.
 const MOST_TRIALS: usize = 600;
@@ -50,11 +51,6 @@ impl Disaggregation {
     }
 }
 
-/// KV moves only between chips of one maker, whose engines lay it out alike.
-fn maker(silicon: &Silicon) -> &str {
-    silicon.name.split(' ').next().unwrap_or_default()
-}
-
 impl Search<'_> {
     /// Sizes prefill alone, then searches decode layouts behind the cheapest prefill groups. The whole
     /// of every fleet is simulated, but not every pairing is tried.
@@ -66,7 +62,7 @@ impl Search<'_> {
             on_gpus().flat_map(|decode| prefills.iter().map(move |prefill| (decode, prefill)))
         {
             let (decoder, prefiller) = (&decode.serving, &prefill.layout);
-            if maker(&decoder.silicon) != maker(&prefill.silicon)
+            if decoder.silicon.maker() != prefill.silicon.maker()
                 || decoder.layout.weight_dtype != prefiller.weight_dtype
             {
                 continue;
@@ -106,7 +102,7 @@ impl Search<'_> {
         while let Some(found) = frontier.next_passing(MOST_TRIALS)? {
             let group = found.deployment.serving;
             let alike = |other: &Group| {
-                maker(&other.silicon) == maker(&group.silicon)
+                other.silicon.maker() == group.silicon.maker()
                     && other.layout.weight_dtype == group.layout.weight_dtype
             };
             if groups.iter().filter(|other| alike(other)).count() + 1 == PREFILL_CHOICES {

@@ -129,7 +129,7 @@ fn self_hosting_breaks_even_where_the_apis_bill_reaches_the_fleets_price() {
     let plan = plan(&job, &workload(&poisson(1.0, 1000, 100, 100), "1s", "60ms"), &Threads).unwrap();
     // A request costs $0.0005 at the API, and the fleet $0.001 a second.
     let break_even = plan.break_even.unwrap();
-    assert_near(break_even.rate_per_s, 2.0, 1e-9);
+    assert_near(break_even.rate_rps, 2.0, 1e-9);
     assert!(break_even.within_headroom);
 }
 

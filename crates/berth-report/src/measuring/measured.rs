@@ -80,7 +80,7 @@ pub fn runs(runs: &[Run]) -> String {
                 or_dash(run.failed, thousands),
                 significant(run.mean_prompt_tokens, 3),
                 significant(run.mean_output_tokens, 3),
-                or_dash(run.output_tokens_per_s, |rate| significant(rate, 3)),
+                or_dash(run.output_tok_s, |rate| significant(rate, 3)),
                 or_dash(run.mean_ttft_ms, duration_ms),
                 or_dash(run.mean_tpot_ms, duration_ms),
             ];

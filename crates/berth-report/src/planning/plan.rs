@@ -156,7 +156,7 @@ fn split(compared: &Disaggregation) -> String {
 
 fn break_even(even: &BreakEven) -> String {
     let traffic =
-        format!("{}/s, {}× this traffic", significant(even.rate_per_s, 2), significant(even.rate_scale, 2));
+        format!("{}/s, {}× this traffic", significant(even.rate_rps, 2), significant(even.rate_scale, 2));
     let outcome = match even.within_headroom {
         true => format!("the pick is cheaper above {traffic}"),
         false => format!("the pick would break even at {traffic}, which it cannot hold"),

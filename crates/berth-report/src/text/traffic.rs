@@ -6,9 +6,9 @@ use super::{Table, count, duration_s, harmless, labelled, percent, significant, 
 
 /// `19,366 requests, 5.5/s (peak minute 8.4/s), longest 14,089 tokens`.
 pub fn traffic_line(summary: &Summary) -> String {
-    let rate = summary.rate_per_s.map(|rate| format!(", {}/s", significant(rate, 2)));
+    let rate = summary.rate_rps.map(|rate| format!(", {}/s", significant(rate, 2)));
     // In a handful of requests, the mean over a short span can exceed the busiest minute's rate.
-    let peak = summary.peak_rate_per_s.filter(|&peak| Some(peak) >= summary.rate_per_s);
+    let peak = summary.peak_rate_rps.filter(|&peak| Some(peak) >= summary.rate_rps);
     let peak = peak.map(|rate| format!(" (peak minute {}/s)", significant(rate, 2)));
     format!(
         "{}{}{}, longest {}",

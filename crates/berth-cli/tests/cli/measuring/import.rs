@@ -20,7 +20,7 @@ fn every_tool_gives_the_same_figures_for_the_same_run() {
     let files = "vllm-console.txt sglang.jsonl guidellm.json guidellm.yaml aiperf.json genai-perf.json inference-perf.json";
     for file in files.split(' ') {
         let run = &json(&["import", &path(file)])["runs"][0];
-        let load = ["completed", "failed", "concurrency_limit", "duration_s", "output_tokens_per_s"];
+        let load = ["completed", "failed", "concurrency_limit", "duration_s", "output_tok_s"];
         assert_eq!(figures(run, load), [40.0, 0.0, 4.0, 5.5, 370.9], "{file}");
         let request = ["mean_prompt_tokens", "mean_output_tokens", "mean_ttft_ms", "mean_tpot_ms"];
         assert_eq!(figures(run, request), [100.0, 51.0, 50.0, 10.0], "{file}");
