@@ -120,6 +120,11 @@ mod tests {
         let command =
             format!("vllm serve '{}' {}", "a --b ".repeat(30), "--max-num-seqs 256 ".repeat(12).trim_end());
         assert!(continued(&command).lines().count() > 2);
-        assert_eq!(shlex::split(&continued(&command)), shlex::split(&command));
+        let words = |text: &str| {
+            let script = format!("printf '[%s]' {text}");
+            std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout
+        };
+        assert!(words(&command).starts_with(b"[vllm][serve][a --b a"));
+        assert_eq!(words(&continued(&command)), words(&command));
     }
 }
