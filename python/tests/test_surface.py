@@ -46,7 +46,9 @@ def helps():
 
 def flags():
     for command, page in helps():
-        for flag in re.findall(r"^ {2,6}(?:-\w, )?(--[a-z-]+)", page, re.MULTILINE):
+        for flag in re.findall(
+            r"^ {2,6}(?:-\w, )?(--[a-z0-9-]+)", page.partition("Example")[0], re.MULTILINE
+        ):
             yield f"{command} {flag}"
 
 
