@@ -16,6 +16,7 @@ folder, wrong = pathlib.Path(sys.argv[1]), []
 rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
 for row in rows:
     file, run = row.pop("file"), int(row.pop("run"))
+    row["output_tok_s"] = row.pop("output_tokens_per_s")
     done = subprocess.run(["berth", "import", "--json", folder / file], capture_output=True)
     if done.returncode != (0 if float(row["mean_output_tokens"]) else 2):
         wrong.append(f"{file}: exit status {done.returncode}")
