@@ -11,6 +11,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ =
         input().map(|input| Traffic::default().load_from(input, Some(8192)).map(|got| got.trace.summary()));
     let _ = input().map(|input| Prices::default().read(input, &PriceOptions::default()));
+    // With a slash, a case's model could be any file or a download.
+    if !bytes.contains(&b'/') && !bytes.starts_with(&[0x1f, 0x8b]) {
+        let _ = input().map(|input| berth_fit::CaseTable::from_input(input, None));
+    }
     if let Ok(text) = str::from_utf8(bytes) {
         let _ = berth_sim::parse_trace("file", text);
         for value in text.split([',', '\n']).take(12) {

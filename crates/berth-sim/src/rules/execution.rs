@@ -1,16 +1,14 @@
 //! Executing a session's statements until it pauses or ends.
 
-use std::cmp::Ordering;
-
-use berth_lang::program::{Expr, Run};
+use berth_lang::program::Run;
 use smallvec::SmallVec;
 
-use super::{admission, growth, jobs, release, requests, sessions};
+use super::{admission, choice, growth, jobs, release, requests, sessions};
 use crate::code::Op;
 use crate::engine;
 use crate::error::{Result, fail, placed};
-use crate::eval::{Keys, Scope};
-use crate::limits::{EPSILON, REPETITIONS, STATEMENTS_WITHOUT_PAUSE};
+use crate::eval::Scope;
+use crate::limits::{EPSILON, STATEMENTS_WITHOUT_PAUSE};
 use crate::state::World;
 use crate::state::pool::PoolId;
 use crate::state::task::{State, TaskId};
@@ -56,7 +54,7 @@ fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
                 world.tasks[id].pc = to;
             }
         }
-        Op::Choose { attribute, count, keys } => choose(world, id, attribute, count, keys)?,
+        Op::Choose { attribute, count, keys } => choice::choose(world, id, attribute, count, keys)?,
         Op::Run(spec) => run(world, id, spec)?,
         Op::Hold(ref code) => admission::ask(world, id, code, world.tasks[id].pc - 1, false)?,
         Op::EndHold => release::end_hold(world, id)?,
@@ -92,34 +90,6 @@ fn execute<'a>(world: &mut World<'a>, id: TaskId, op: &'a Op<'a>) -> Result {
         Op::Step(step) => requests::step(world, id, step)?,
     }
     Ok(())
-}
-
-#[inline(never)]
-fn choose(world: &mut World<'_>, id: TaskId, attribute: usize, count: &Expr, keys: &[Expr]) -> Result {
-    let count = Scope::task(world, id).value(count)?;
-    if !(0.0..=REPETITIONS).contains(&count) || count != f64::from(count as u32) {
-        return fail(format!(
-            "`choose` is over {count} alternatives; it takes a whole number from 0 to {REPETITIONS}"
-        ));
-    }
-    let (mut best, mut buffer) = (0, Keys::from_elem(0.0, 2 * keys.len()));
-    let (least, values) = buffer.split_at_mut(keys.len());
-    for alternative in 0..count as u32 {
-        world.tasks[id].attributes[attribute] = f64::from(alternative);
-        let scope = Scope::task(world, id);
-        let mut order = if alternative == 0 { Ordering::Less } else { Ordering::Equal };
-        for (place, key) in keys.iter().enumerate() {
-            values[place] = scope.value(key)?;
-            // The ordinary comparison: -0 equals 0, and a NaN neither wins nor loses.
-            order = order.then(values[place].partial_cmp(&least[place]).unwrap_or(Ordering::Equal));
-        }
-        if order.is_lt() {
-            best = alternative;
-            least.copy_from_slice(values);
-        }
-    }
-    world.tasks[id].attributes[attribute] = f64::from(best);
-    world.spend(count as usize)
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! The language's rules: how sessions move through pools and stages. One module for each construct.
 
 pub(crate) mod admission;
+mod choice;
 pub(crate) mod eviction;
 pub(crate) mod execution;
 pub(crate) mod growth;

@@ -48,6 +48,8 @@ pub(crate) struct Script<'a> {
     /// By stage.
     pub(crate) engines: &'a [Option<EngineCode>],
     pub(crate) source: &'a Source<'a>,
+    /// Whether fast paths are taken.
+    pub(crate) fast: bool,
     /// Whether a header that cannot fit may go unevaluated; not where reading `budget_left` draws.
     pub(crate) queues_sleep: bool,
 }

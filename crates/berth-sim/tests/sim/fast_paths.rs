@@ -98,3 +98,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_router_that_counts_chooses_as_one_that_evaluates() {
+    for key in ["holders(seats[j]) + queued(seats[j])", "queued(seats[j])", "holders(seats[j]) + holders(seats[0])"] {
+        let items = format!(
+            "pool seats[5] {{ cap 2; }} stage desk : delay;
+             workload {{ arrive poisson(8); }}
+             server {{
+               choose j in 4 by ({key}); observe chosen = j;
+               hold seats[j] (cost(seats, 1)) {{ run desk (cost(desk, ~exp(1))); }}
+             }}"
+        );
+        let program = compile(&items, Some(50.0));
+        let [fast, plain] = [Run::new(&program), Run::new(&program).plain_path()].map(|run| run.run().unwrap());
+        assert!(fast.observes[0].samples.contains(&3.0));
+        assert_eq!(fast.observes[0].samples, plain.observes[0].samples);
+    }
+}
