@@ -99,3 +99,7 @@ class ReplayOptions(_Common, total=False):
     prefill_max_num_batched_tokens: int
     concurrency: int
     slowdown: float
+    requests_out: Path
+    emit_program: Path
+    metrics_out: Path
+    metrics_interval: str

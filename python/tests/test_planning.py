@@ -68,6 +68,28 @@ def test_a_saved_plan_replays_to_its_figures(tmp_path):
     assert all("<svg" in (tmp_path / name).read_text() for name in ("plan.html", "replay.html"))
 
 
+def test_a_replay_writes_the_command_lines_files(tmp_path):
+    def written(folder, run):
+        folder.mkdir()
+        names = {"requests_out": "requests.csv", "emit_program": "fleet.sq", "metrics_out": "scrapes"}
+        files = {option: folder / name for option, name in names.items()}
+        run({**TRAFFIC, "model": "llama3-8b", "silicon": "l40s", "metrics_interval": "5s", **files})
+        return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
+
+    files = written(tmp_path / "python", lambda options: replay(**options))
+    assert files == written(tmp_path / "command", lambda options: command("replay", options))
+    assert {"requests.csv", "fleet.sq", "fleet.trace.csv", "00002.prom"} <= files.keys()
+
+
+@pytest.mark.parametrize("function, output", [(plan, "out"), (replay, "requests_out")])
+def test_an_input_is_never_overwritten(tmp_path, function, output):
+    trace, requests = tmp_path / "trace.csv", "arrival_s,prompt_tokens,output_tokens\n0,10,10\n"
+    trace.write_text(requests)
+    with pytest.raises(ValueError, match="is an input"):
+        function("llama3-8b", silicon="l40s", ttft="2s", trace=trace, **{output: trace})
+    assert trace.read_text() == requests
+
+
 def test_no_fleet_is_an_answer_with_the_closest():
     found = plan("llama3-8b", **{**JOB, "tpot": "p99:0.1ms"})
     assert found.pick is None

@@ -39,6 +39,6 @@ pub fn in_range(name: &str, value: f64, least: f64, most: f64) -> Result<f64> {
     if (least..=most).contains(&value) {
         Ok(value)
     } else {
-        Err(invalid!("`{name}` must be between {least} and {most}, not {value:?}"))
+        Err(invalid!("`{name}` must be between {least} and {most}, not {}", berth_files::compact(value)))
     }
 }

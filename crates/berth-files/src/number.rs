@@ -37,6 +37,11 @@ pub fn thousands(count: u64) -> String {
     digits
 }
 
+/// A number for a message: `2.5` and `8`, but `1e300` without its 300 digits.
+pub fn compact(value: f64) -> String {
+    format!("{value:?}").trim_end_matches(".0").to_owned()
+}
+
 pub(crate) fn number(text: &str, decimal: Decimal) -> Result<f64> {
     let bare = unadorned(text);
     let mark = match (two_way_mark(bare), decimal) {

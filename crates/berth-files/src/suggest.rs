@@ -21,7 +21,7 @@ pub fn closest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -
     let near = |name: S| {
         let plain: String = letters(name.as_ref()).take(MAX_WORD_BYTES).collect();
         let edits = strsim::osa_distance(&typed, &plain);
-        let slip = edits <= typed.len().max(plain.len()).div_ceil(3);
+        let slip = edits <= typed.chars().count().max(plain.chars().count()).div_ceil(3);
         let part = typed.len().min(plain.len()) >= 3 && (plain.contains(&typed) || typed.contains(&plain));
         (slip || part).then_some(((edits > 1 && !part, edits), name))
     };

@@ -25,6 +25,22 @@ pub fn write_with(path: impl AsRef<Path>, fill: impl FnOnce(&mut dyn Write) -> i
     })
 }
 
+/// Refuses to write over a file that the same command reads.
+pub fn spare_inputs(
+    inputs: impl IntoIterator<Item: AsRef<Path>>,
+    outputs: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<()> {
+    // A pipe or a terminal may well be both.
+    let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
+    let read: Vec<_> = inputs.into_iter().filter_map(|path| real(path.as_ref())).collect();
+    match outputs.into_iter().find(|path| real(path.as_ref()).is_some_and(|path| read.contains(&path))) {
+        Some(path) => Err(Error::new("this is an input and would be overwritten")
+            .remedy("write to another name")
+            .in_file(path.as_ref().display())),
+        None => Ok(()),
+    }
+}
+
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let fill = |file: &fs::File| {
         let mut out = BufWriter::new(file);

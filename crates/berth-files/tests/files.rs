@@ -162,7 +162,12 @@ fn a_duration_needs_its_unit() {
 #[test]
 fn only_a_near_name_is_suggested() {
     let known = ["h100-sxm", "h200-sxm", "mi300x"];
-    for (typed, meant) in [("H100_SMX", Some("h100-sxm")), ("h200", Some("h200-sxm")), ("banana", None)] {
+    for (typed, meant) in [
+        ("H100_SMX", Some("h100-sxm")),
+        ("h200", Some("h200-sxm")),
+        ("banana", None),
+        ("掺劲揭掂掺劲揭掂", None),
+    ] {
         assert_eq!(berth_files::closest(typed, known), meant);
     }
 }

@@ -105,8 +105,10 @@ pub fn calibrate(
     simulator: Option<Simulator<'_>>,
 ) -> Result<Calibrated> {
     if !(0.0..1.0).contains(&options.holdout_frac) {
-        let cause =
-            format!("the held-out share is {}, but must be at least 0 and below 1", options.holdout_frac);
+        let cause = format!(
+            "the held-out share is {}, but must be at least 0 and below 1",
+            berth_files::compact(options.holdout_frac)
+        );
         return Err(Error::new(cause));
     }
     let replicas = replicas(cases, prior)?;

@@ -137,7 +137,7 @@ impl Case {
         ];
         for (name, value, min, max) in ranges {
             if let Some(value) = value.filter(|value| !(min..=max).contains(value)) {
-                let max = thousands(max as u64);
+                let (value, max) = (berth_files::compact(value), thousands(max as u64));
                 return Err(Error::new(format!("{name} is {value}, but must be from {min} to {max}")));
             }
         }

@@ -121,9 +121,11 @@ impl Layout {
             }
         }
         if let Some(share) = self.gpu_memory_utilization.filter(|share| !(*share > 0.0 && *share <= 1.0)) {
+            let share = berth_files::compact(share);
             return refuse(format!("gpu-memory-utilization is {share}, but must be above 0 and at most 1"));
         }
         if let Some(rate) = self.node_link_gb_s.filter(|rate| !(0.01..=1e4).contains(rate)) {
+            let rate = berth_files::compact(rate);
             return refuse(format!("the link between nodes is {rate} GB/s, but must be from 0.01 to 10,000"));
         }
         Ok(())

@@ -172,5 +172,6 @@ fn check_value(constant: Constant, value: f64) -> Result<()> {
     if (min..=max).contains(&value) {
         return Ok(());
     }
+    let value = berth_files::compact(value);
     Err(Error::new(format!("{} is {value}, but must be from {min} to {max}", constant.name())))
 }

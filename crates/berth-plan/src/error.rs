@@ -24,10 +24,11 @@ impl Error {
 /// Refuses a value outside the range, NaN included, by its flag's name.
 pub(crate) fn within<T>(name: &str, value: T, range: std::ops::RangeInclusive<T>) -> Result<()>
 where
-    T: PartialOrd + std::fmt::Display,
+    T: PartialOrd + std::fmt::Display + Into<f64>,
 {
     if range.contains(&value) {
         return Ok(());
     }
+    let value = berth_files::compact(value.into());
     Err(Error::new(format!("{name} must be between {} and {}, not {value}", range.start(), range.end())))
 }

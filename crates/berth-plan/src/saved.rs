@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::deployment::Deployment;
 use crate::distribution::Percentiles;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, within};
 use crate::search::Candidate;
 use crate::target::Target;
 
@@ -22,20 +22,25 @@ pub struct SavedPlan {
     pub fleet: String,
     pub launch: String,
     pub targets: Vec<Target>,
-    /// As predicted for the traffic that it was planned on.
+    /// Of the traffic that it was planned on.
+    pub mean_prompt_tokens: f64,
+    pub mean_output_tokens: f64,
+    /// As predicted for that traffic.
     pub ttft_ms: Option<Percentiles>,
     pub tpot_ms: Option<Percentiles>,
     pub deployment: Deployment,
 }
 
 impl SavedPlan {
-    pub fn new(pick: &Candidate) -> Self {
+    pub fn new(pick: &Candidate, traffic: &berth_traffic::Summary) -> Self {
         Self {
             format: FORMAT.into(),
             version: VERSION,
             fleet: pick.fleet.label(),
             launch: pick.fleet.serving.launch.clone(),
             targets: pick.summary.targets.iter().map(|attainment| attainment.target).collect(),
+            mean_prompt_tokens: traffic.prompt_tokens.mean,
+            mean_output_tokens: traffic.output_tokens.mean,
             ttft_ms: pick.summary.ttft_ms,
             tpot_ms: pick.summary.tpot_ms,
             deployment: pick.deployment.clone(),
@@ -59,6 +64,9 @@ impl SavedPlan {
         }
         let plan: Self = berth_files::parse_json(text)?;
         plan.targets.iter().try_for_each(Target::check).map_err(Error::new)?;
+        for mean in [plan.mean_prompt_tokens, plan.mean_output_tokens] {
+            within("a mean length", mean, 1.0..=f64::from(u32::MAX)).map_err(Error::new)?;
+        }
         let Deployment { model, profile, serving, prefill, .. } = &plan.deployment;
         model.check().map_err(Error::new)?;
         profile.check()?;

@@ -1,4 +1,5 @@
-//! Results as tables, Markdown and HTML. Every function takes plain data and returns text.
+//! Results as tables, Markdown and HTML. Every function takes plain data and returns text; only
+//! [`ReplayFiles`] writes.
 
 pub mod diagnosing;
 pub mod estimating;
@@ -6,5 +7,8 @@ pub mod fitting;
 pub mod html;
 pub mod measuring;
 pub mod planning;
+mod replay_files;
 pub mod simulating;
 pub mod text;
+
+pub use replay_files::ReplayFiles;

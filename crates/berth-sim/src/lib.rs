@@ -109,7 +109,14 @@ impl<'a> Run<'a> {
         };
         let engines: Vec<_> = specs().map(|spec| Some(EngineCode::of(program, spec?, self.fast))).collect();
         let queues_sleep = self.fast && !specs().flatten().any(EngineCode::budget_draws);
-        let script = Script { program, code: &code, engines: &engines, source: &source, fast: self.fast, queues_sleep };
+        let script = Script {
+            program,
+            code: &code,
+            engines: &engines,
+            source: &source,
+            fast: self.fast,
+            queues_sleep,
+        };
         let interval = self.observer.as_ref().and_then(|observer| observer.interval());
         let recorder =
             Recorder::new(program, self.keep, self.observer.map(|observer| observer as &mut dyn Observer));

@@ -120,7 +120,7 @@ impl Traffic {
         ];
         for (flag, value, range) in ranges {
             if let Some(value) = value.filter(|value| !range.contains(value)) {
-                let value = if value.abs() < 1e15 { value.to_string() } else { format!("{value:e}") };
+                let value = berth_files::compact(value);
                 let (least, most) = (range.start(), thousands(*range.end() as u64));
                 return Err(Error::new(format!("`--{flag}` is {value}, but must be from {least} to {most}")));
             }

@@ -34,6 +34,8 @@ pub(crate) struct Diagnose {
 
 impl Diagnose {
     pub(super) fn run(self) -> Outcome {
+        let inputs = self.sources.scrapes.iter().chain(&self.server.plan).chain(&self.thresholds.thresholds);
+        berth_files::spare_inputs(inputs, self.out.iter().chain(&self.html))?;
         let thresholds = self.thresholds.load()?;
         // A mistyped model is refused before the server is sampled.
         let server = self.server.load()?;

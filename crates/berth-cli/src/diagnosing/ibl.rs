@@ -43,6 +43,7 @@ pub fn ibl(args: impl IntoIterator<Item = OsString>) -> u8 {
             it.output.json(&berth_diagnose::synthesize(&it.scenario, it.samples, it.seed)?)
         }
         Ibl::Analyze(it) => {
+            berth_files::spare_inputs([&it.input], &it.report.output.output)?;
             let diagnosis = berth_diagnose::diagnose(&trace(&it.input)?, &it.thresholds.load()?, None);
             it.report.write(&diagnosis, analysis_markdown)
         }
@@ -50,6 +51,7 @@ pub fn ibl(args: impl IntoIterator<Item = OsString>) -> u8 {
             if it.baseline == Path::new("-") && it.candidate == it.baseline {
                 return Err(Exit::bad_input("only one of --baseline and --candidate can be standard input"));
             }
+            berth_files::spare_inputs([&it.baseline, &it.candidate], &it.report.output.output)?;
             let (baseline, candidate) = (trace(&it.baseline)?, trace(&it.candidate)?);
             it.report.write(
                 &berth_diagnose::compare(&baseline, &candidate, &it.thresholds.load()?),
@@ -134,6 +136,7 @@ struct Adapt {
 
 impl Adapt {
     fn run(self) -> Outcome {
+        berth_files::spare_inputs(&self.input, &self.output.output)?;
         let (kind, name, text) = match &self.url {
             Some(url) => {
                 let endpoint = sources::endpoint("--url", url)?;

@@ -19,7 +19,7 @@ pub(super) struct ServerFlags {
     silicon: Option<String>,
     /// A plan from `berth plan --out`, in place of the model, accelerator and layout
     #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
+    pub(super) plan: Option<PathBuf>,
     /// The mean prompt in tokens, for an engine that exports no lengths
     #[arg(long, value_name = "N", value_parser = flags::count, allow_negative_numbers = true)]
     prompt: Option<u32>,
@@ -43,9 +43,12 @@ impl ServerFlags {
     pub(super) fn load(&self) -> Outcome<Option<Server>> {
         let model = self.model.as_deref().map(flags::model).transpose()?;
         let silicon = self.silicon.as_deref().map(flags::silicon).transpose()?;
+        let mut planned_tokens = None;
         let mut deployment = match (&self.plan, model, silicon) {
             (Some(path), model, silicon) => {
-                let mut deployment = SavedPlan::load(path)?.deployment;
+                let SavedPlan { mut deployment, mean_prompt_tokens, mean_output_tokens, .. } =
+                    SavedPlan::load(path)?;
+                planned_tokens = Some((mean_prompt_tokens, mean_output_tokens));
                 deployment.model = model.map_or(deployment.model, Into::into);
                 deployment.serving.silicon = silicon.map_or(deployment.serving.silicon, Into::into);
                 deployment
@@ -67,7 +70,12 @@ impl ServerFlags {
         if self.plan.is_none() || !self.prices.prices.is_empty() {
             deployment.prices = self.prices.load(std::slice::from_ref(&*deployment.serving.silicon))?.into();
         }
-        Ok(Some(Server { deployment, prompt_tokens: self.prompt, output_tokens: self.output }))
+        Ok(Some(Server {
+            deployment,
+            prompt_tokens: self.prompt,
+            output_tokens: self.output,
+            planned_tokens,
+        }))
     }
 
     /// Whether a flag was given that means nothing without a model.

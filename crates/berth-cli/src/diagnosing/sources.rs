@@ -26,7 +26,7 @@ const TOKEN_VARIABLE: &str = "BERTH_METRICS_TOKEN";
 pub(super) struct Sources {
     /// Saved scrapes: files in order, or a folder of *.prom files for each server or GPU exporter
     #[arg(value_name = "DIR|FILE")]
-    scrapes: Vec<PathBuf>,
+    pub(super) scrapes: Vec<PathBuf>,
     /// A live server's /metrics; repeat it for more replicas or a GPU exporter
     #[arg(long, alias = "base-url")]
     url: Vec<String>,

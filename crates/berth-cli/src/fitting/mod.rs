@@ -42,6 +42,7 @@ pub(crate) struct Fit {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         let Self::Fit(fit) = self;
+        berth_files::spare_inputs([&fit.cases], fit.out.iter().chain(&fit.plot))?;
         let cases = CaseTable::read(&fit.cases, fit.models.as_deref())?.into_cases()?;
         let options = FitOptions { folds: fit.folds, seed: fit.seed };
         let fitted = berth_fit::fit(&cases, &options, Some(&berth_plan::simulate_cases))

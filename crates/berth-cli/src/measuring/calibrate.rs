@@ -6,7 +6,7 @@ use berth_fit::{CalibrateOptions, Calibrated};
 use berth_measure::record::Source;
 use berth_measure::{Given, Measurements};
 
-use super::import::{GivenFlags, LoadFlags, spare_inputs};
+use super::import::{GivenFlags, LoadFlags};
 use crate::estimating::flags::ProfileFlag;
 use crate::exit::{Exit, Outcome};
 use crate::output;
@@ -53,7 +53,7 @@ struct Answer<'a> {
 
 impl Calibrate {
     pub(super) fn run(self) -> Outcome {
-        self.out.iter().try_for_each(|out| spare_inputs(out, &self.files))?;
+        berth_files::spare_inputs(&self.files, &self.out)?;
         let prior = self.prior.load()?;
         let read =
             |given: Given| Measurements::read(&self.files, &Given { models: self.models.clone(), ..given });

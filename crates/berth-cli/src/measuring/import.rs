@@ -104,7 +104,7 @@ impl Import {
         all.refused.iter().for_each(output::warning);
         all.runs.iter().flat_map(Run::located_warnings).for_each(output::warning);
         if let Some(out) = &self.out {
-            spare_inputs(out, &self.files)?;
+            berth_files::spare_inputs(&self.files, [out])?;
             self.write_cases(&all.runs, out)?;
         }
         match self.json {
@@ -126,13 +126,4 @@ impl Import {
         }
         berth_files::write(out, berth_fit::cases_csv(&cases)).map_err(Exit::failed)
     }
-}
-
-/// Measurements cannot be had again, so `--out` never replaces one of the files that they came from.
-pub(super) fn spare_inputs(out: &Path, inputs: &[PathBuf]) -> Outcome {
-    let Ok(real) = out.canonicalize() else { return Ok(()) };
-    if inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
-        return Err(Exit::bad_input(format!("--out {} is one of the inputs; name another", out.display())));
-    }
-    Ok(())
 }

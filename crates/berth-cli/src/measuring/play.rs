@@ -24,6 +24,7 @@ pub(super) fn play(
     out: Option<&Path>,
     json: bool,
 ) -> Outcome {
+    berth_files::spare_inputs(traffic.traffic().trace, out)?;
     let context = deployment.serving.layout.max_model_len.unwrap_or(deployment.model.context_tokens);
     let trace = traffic.load(Some(server.context_tokens.unwrap_or(context).min(context)))?.trace;
     let predicted = berth_plan::replay(deployment, &Workload::new(&trace), &ReplayOptions::default())?;

@@ -6,8 +6,6 @@ mod replay;
 mod sweep;
 pub(crate) mod traffic;
 
-use std::path::{Path, PathBuf};
-
 use crate::exit::{Exit, Outcome};
 
 #[derive(clap::Subcommand)]
@@ -26,19 +24,6 @@ impl Command {
             Self::Sweep(command) => command.run(),
             Self::Traffic(command) => command.run(),
         }
-    }
-}
-
-/// Refuses to write over a file that the command reads.
-fn spare_inputs(inputs: &[Option<PathBuf>], outputs: &[Option<PathBuf>]) -> Outcome {
-    let real = |path: &Path| path.canonicalize().ok();
-    let read: Vec<_> = inputs.iter().flatten().filter_map(|path| real(path)).collect();
-    match outputs.iter().flatten().find(|path| real(path).is_some_and(|path| read.contains(&path))) {
-        Some(path) => Err(Exit::bad_input(format!(
-            "{} is an input and would be overwritten; write to another name",
-            path.display()
-        ))),
-        None => Ok(()),
     }
 }
 

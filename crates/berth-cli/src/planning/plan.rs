@@ -9,9 +9,9 @@ use berth_plan::{ApiPrice, Features, PlanJob, Progress, Runner, SavedPlan, Skipp
 use berth_report::text::{harmless, money};
 use indicatif::ProgressBar;
 
+use super::exit;
 use super::flags::{DemandFlags, FeatureFlags};
 use super::traffic::TrafficFlags;
-use super::{exit, spare_inputs};
 use crate::estimating::flags::{self, EngineFlags, ModelFlag, PriceFlags, ProfileFlag, SiliconsFlag, count};
 use crate::exit::{Exit, Outcome};
 use crate::output;
@@ -107,10 +107,10 @@ impl Runner for Bar {
 
 impl Plan {
     pub(super) fn run(self) -> Outcome {
-        let mut inputs = vec![self.traffic.traffic().trace, self.profile.profile.clone()];
-        let named = self.silicons.silicon.iter().chain(&self.prices.prices).chain([&self.model.model]);
-        inputs.extend(named.map(|name| Some(name.into())));
-        spare_inputs(&inputs, &[self.out.clone(), self.html.clone()])?;
+        let (trace, mut inputs) = (self.traffic.traffic().trace, vec![PathBuf::from(&self.model.model)]);
+        inputs.extend(self.silicons.silicon.iter().chain(&self.prices.prices).map(PathBuf::from));
+        inputs.extend(trace.into_iter().chain(self.profile.profile.clone()));
+        berth_files::spare_inputs(inputs, self.out.iter().chain(&self.html))?;
         let job = self.job()?;
         let context = job.layout.max_model_len.unwrap_or(job.model.context_tokens);
         let trace = self.traffic.load(Some(context))?.trace;
@@ -138,7 +138,7 @@ impl Plan {
         }
         let saved = self.out.as_deref().zip(plan.pick.as_ref());
         if let Some((path, pick)) = saved {
-            SavedPlan::new(pick).save(path).map_err(exit)?;
+            SavedPlan::new(pick, &plan.traffic).save(path).map_err(exit)?;
         }
         if let Some(path) = &self.html {
             let page = berth_report::html::plan(&plan, plan.replay_shown(&workload)?.as_ref());

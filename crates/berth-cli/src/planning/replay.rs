@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use berth_files::parse_number;
 use berth_physics::Layout;
-use berth_plan::{Deployment, Group, ReplayOptions, SavedPlan, Target};
+use berth_plan::{Deployment, Group, SavedPlan, Target};
+use berth_report::ReplayFiles;
 
+use super::exit;
 use super::flags::{DemandFlags, FeatureFlags};
 use super::traffic::TrafficFlags;
-use super::{exit, spare_inputs};
 use crate::estimating::flags::{self, LayoutFlags, MODEL_HELP, PriceFlags, ProfileFlag, SILICON_HELP, count};
 use crate::exit::{Exit, Outcome};
 use crate::output;
@@ -122,15 +123,16 @@ impl PrefillFlags {
 
 impl Replay {
     pub(super) fn run(self) -> Outcome {
-        let mut inputs = vec![self.traffic.traffic().trace, self.plan.clone(), self.profile.profile.clone()];
-        let named = self.model.iter().chain(&self.silicon).chain(&self.prices.prices);
-        inputs.extend(named.map(|name| Some(name.into())));
-        let beside =
-            self.emit_program.as_ref().map(|path| path.with_file_name(berth_plan::emitted_trace_name(path)));
-        spare_inputs(
-            &inputs,
-            &[self.requests_out.clone(), self.html.clone(), self.emit_program.clone(), beside],
-        )?;
+        let files = ReplayFiles {
+            requests_out: self.requests_out.clone(),
+            emit_program: self.emit_program.clone(),
+            metrics_out: self.metrics_out.clone(),
+            metrics_interval_s: self.metrics_interval,
+            html: self.html.clone(),
+        };
+        let named = self.model.iter().chain(&self.silicon).chain(&self.prices.prices).map(PathBuf::from);
+        let inputs = [self.traffic.traffic().trace, self.plan.clone(), self.profile.profile.clone()];
+        berth_files::spare_inputs(named.chain(inputs.into_iter().flatten()), files.paths())?;
         let (deployment, saved_targets) = self.deployment()?;
         let context = deployment.serving.layout.max_model_len.unwrap_or(deployment.model.context_tokens);
         let trace = self.traffic.load(Some(context))?.trace;
@@ -140,29 +142,10 @@ impl Replay {
         let kept: Vec<_> = saved_targets.into_iter().filter(|saved| !restated(saved)).collect();
         workload.targets.extend(kept);
 
-        let sample_interval_s = self.metrics_out.is_some().then_some(self.metrics_interval);
-        let options = ReplayOptions { slowdown: self.slowdown, sample_interval_s, horizon_s: None };
-        let replay = berth_plan::replay(&deployment, &workload, &options)?;
-        if let Some(path) = &self.requests_out {
-            berth_files::write_with(path, |out| berth_plan::write_requests_csv(&replay.served, out))
-                .map_err(Exit::failed)?;
-        }
+        let replay = files.replay(&deployment, &workload, self.slowdown).map_err(exit)?;
         if let Some(path) = &self.emit_program {
-            let requests =
-                berth_plan::emit_program(&deployment, &workload, self.slowdown, path).map_err(exit)?;
+            let requests = berth_plan::emitted_trace_name(path);
             output::note(format_args!("{} reads its requests from {requests}, beside it", path.display()));
-        }
-        if let Some(folder) = &self.metrics_out {
-            berth_diagnose::write_scrapes(folder, &replay)?;
-        }
-        if let Some(path) = &self.html {
-            let drawn = berth_plan::replay(
-                &deployment,
-                &workload,
-                &options.with_timeline(replay.summary.duration_s),
-            )?;
-            berth_files::write(path, berth_report::html::replay(&drawn, &trace.summary()))
-                .map_err(Exit::failed)?;
         }
         match self.json {
             true => output::json(&replay),

@@ -124,6 +124,7 @@ struct Description {
 
 impl Describe {
     pub(crate) fn run(self) -> Outcome {
+        berth_files::spare_inputs(self.traffic.traffic().trace, &self.out)?;
         let Loaded { trace, origin, .. } = self.traffic.load(self.max_model_len)?;
         if let Some(path) = &self.out {
             berth_files::write_with(path, |out| trace.write_csv(out)).map_err(Exit::failed)?;

@@ -157,6 +157,12 @@ fn mean_lengths(
     figures.prompt_tokens = server.prompt_tokens.map(f64::from).or(figures.prompt_tokens);
     figures.output_tokens = server.output_tokens.map(f64::from).or(figures.output_tokens);
     let remedy = "give --prompt and --output";
+    if let (None, None, Some(planned)) = (figures.prompt_tokens, figures.output_tokens, server.planned_tokens)
+    {
+        assumptions
+            .push(format!("The metrics show no lengths, so they are the plan's; {remedy} if they differ."));
+        return Ok(planned);
+    }
     let (prompt, output) = lengths(&windows[0], &figures)
         .ok_or_else(|| Error::new("the metrics do not show how long requests are").remedy(remedy))?;
     let output = figures.output_tokens.map_or(output, |known| known.max(1.0));

@@ -31,6 +31,8 @@ pub struct Server {
     /// Mean lengths, for an engine that exports none.
     pub prompt_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
+    /// The mean prompt and output of a saved plan, used only if neither the user nor the engine gives any.
+    pub planned_tokens: Option<(f64, f64)>,
 }
 
 /// Predictions, not measurements.

@@ -38,8 +38,12 @@ fn watched(replay: &Replay) -> NeutralTrace {
 
 /// Knowing only the model and the accelerator.
 fn rehearsed(replay: &Replay) -> Diagnosis {
-    let server =
-        Server { deployment: deployment(Layout::default()), prompt_tokens: None, output_tokens: None };
+    let server = Server {
+        deployment: deployment(Layout::default()),
+        prompt_tokens: None,
+        output_tokens: None,
+        planned_tokens: None,
+    };
     diagnose_and_rehearse(&watched(replay), &Thresholds::default(), &server).unwrap()
 }
 
@@ -119,9 +123,19 @@ fn more_llama_cpp_slots_come_with_their_context() {
              llamacpp:prompt_tokens_total {prompt}\nllamacpp:tokens_predicted_total {output}"
         )
     }));
-    let server = Server { deployment, prompt_tokens: Some(20), output_tokens: Some(100) };
-    let rehearsal =
-        diagnose_and_rehearse(&trace, &Thresholds::default(), &server).unwrap().rehearsal.unwrap();
-    let best = rehearsal.remedies.first().expect(&rehearsal.summary);
-    assert_eq!(best.flag.as_deref(), Some("--parallel 4 --ctx-size 2048"));
+    let planned =
+        Server { deployment, prompt_tokens: None, output_tokens: None, planned_tokens: Some((20.0, 100.0)) };
+    let told = Server {
+        prompt_tokens: Some(20),
+        output_tokens: Some(100),
+        planned_tokens: Some((400.0, 5.0)),
+        ..planned.clone()
+    };
+    for server in [planned, told] {
+        let rehearsal =
+            diagnose_and_rehearse(&trace, &Thresholds::default(), &server).unwrap().rehearsal.unwrap();
+        let best = rehearsal.remedies.first().expect(&rehearsal.summary);
+        assert_eq!(best.flag.as_deref(), Some("--parallel 4 --ctx-size 2048"));
+        assert_eq!(rehearsal.assumptions.concat().contains("the plan's"), server.prompt_tokens.is_none());
+    }
 }

@@ -159,13 +159,7 @@ impl Source<'_> {
 }
 
 /// Writes the program that [`replay`](crate::replay) runs, and beside it the requests that it reads.
-/// Returns the name of that second file.
-pub fn emit_program(
-    deployment: &Deployment,
-    workload: &Workload,
-    slowdown: f64,
-    path: &Path,
-) -> Result<String> {
+pub fn emit_program(deployment: &Deployment, workload: &Workload, slowdown: f64, path: &Path) -> Result<()> {
     workload.check()?;
     let running = deployment.start(workload)?;
     let fleet = Fleet::new(deployment, &running, workload);
@@ -177,8 +171,7 @@ pub fn emit_program(
         Source { deployment, running: &running, workload, slowdown }.text(&title, Some(&trace_file))?;
     berth_files::write_with(path.with_file_name(&trace_file), |out| workload.trace.write_csv(out))
         .and_then(|()| berth_files::write(path, text))
-        .map_err(|error| Error::Unwritable(error.to_string()))?;
-    Ok(trace_file)
+        .map_err(|error| Error::Unwritable(error.to_string()))
 }
 
 /// The name of the file of requests that [`emit_program`] writes beside `program`.

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use berth_files::Input;
 use berth_fit::CaseTable;
-use berth_plan::{Error, ReplayOptions, SavedPlan, Skipped};
-use berth_report::{html, planning};
+use berth_plan::{Error, SavedPlan, Skipped};
+use berth_report::{ReplayFiles, html, planning};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -32,10 +32,6 @@ fn raised(error: Error) -> PyErr {
     }
 }
 
-fn unwritable(error: berth_files::Error) -> Error {
-    Error::Unwritable(error.to_string())
-}
-
 fn json(value: &impl serde::Serialize) -> PyResult<String> {
     serde_json::to_string(value).map_err(invalid)
 }
@@ -54,6 +50,7 @@ fn plan(
     let (py, mut options) = (model.py(), Options::new(options));
     let job = job::plan_job(model, &mut options)?;
     let (out, page): (Option<PathBuf>, Option<PathBuf>) = (options.take("out")?, options.take("html")?);
+    berth_files::spare_inputs(options.inputs()?, out.iter().chain(&page)).map_err(invalid)?;
     let workers = options.workers()?;
     let demand = Demand::new(options, &job.model, &job.layout, Vec::new())?;
     let plan = session::run(py, spread, workers, |session| {
@@ -61,11 +58,11 @@ fn plan(
         let workload = demand.workload(&interrupted);
         let plan = berth_plan::plan(&job, &workload, session)?;
         if let Some((path, pick)) = out.as_ref().zip(plan.pick.as_ref()) {
-            SavedPlan::new(pick).save(path)?;
+            SavedPlan::new(pick, &plan.traffic).save(path)?;
         }
         if let Some(path) = page {
             berth_files::write(path, html::plan(&plan, plan.replay_shown(&workload)?.as_ref()))
-                .map_err(unwritable)?;
+                .map_err(|error| Error::Unwritable(error.to_string()))?;
         }
         Ok(plan)
     })?;
@@ -92,23 +89,22 @@ fn replay(
 ) -> PyResult<(String, String, Vec<u8>)> {
     let mut options = Options::new(options);
     let (deployment, targets) = job::deployment(model.as_ref(), &mut options)?;
-    let (slowdown, page) = (options.take("slowdown")?.unwrap_or(1.0), options.take::<PathBuf>("html")?);
+    let slowdown = options.take("slowdown")?.unwrap_or(1.0);
+    let interval = options.take::<String>("metrics_interval")?;
+    let files = ReplayFiles {
+        requests_out: options.take("requests_out")?,
+        emit_program: options.take("emit_program")?,
+        metrics_out: options.take("metrics_out")?,
+        metrics_interval_s: interval
+            .map_or(Ok(berth_diagnose::DEFAULT_INTERVAL_S), |text| berth_files::parse_duration_s(&text))
+            .map_err(invalid)?,
+        html: options.take("html")?,
+    };
+    berth_files::spare_inputs(options.inputs()?, files.paths()).map_err(invalid)?;
     let demand = Demand::new(options, &deployment.model, &deployment.serving.layout, targets)?;
     let traffic = demand.trace.summary();
     let replay = session::run(py, None, None, |session| {
-        let interrupted = || session.is_interrupted();
-        let (workload, options) =
-            (demand.workload(&interrupted), ReplayOptions { slowdown, ..Default::default() });
-        let replay = berth_plan::replay(&deployment, &workload, &options)?;
-        if let Some(path) = page {
-            let sampled = berth_plan::replay(
-                &deployment,
-                &workload,
-                &options.with_timeline(replay.summary.duration_s),
-            )?;
-            berth_files::write(path, html::replay(&sampled, &traffic)).map_err(unwritable)?;
-        }
-        Ok(replay)
+        files.replay(&deployment, &demand.workload(&|| session.is_interrupted()), slowdown)
     })?;
     let mut requests = Vec::new();
     berth_plan::write_requests_csv(&replay.served, &mut requests)?;

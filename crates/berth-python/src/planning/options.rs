@@ -70,6 +70,15 @@ impl<'py> Options<'py> {
         Ok(changed)
     }
 
+    /// The files that the options may name for reading.
+    pub(super) fn inputs(&self) -> PyResult<Vec<PathBuf>> {
+        let (mut afresh, mut paths) = (Self::new(self.given.clone()), Vec::new());
+        for name in ["plan", "profile", "prices", "silicon", "prefill_silicon", "trace"] {
+            paths.extend(afresh.objects(name)?.iter().filter_map(|object| object.extract::<PathBuf>().ok()));
+        }
+        Ok(paths)
+    }
+
     pub(super) fn workers(&mut self) -> PyResult<Option<usize>> {
         match self.take("workers")? {
             Some(0 | MAX_WORKERS..) => {

@@ -66,7 +66,9 @@ fn least_by_keys(
 fn least_loaded(world: &World<'_>, attribute: usize, count: usize, keys: &[Expr]) -> Option<usize> {
     let (first, rest) = match keys {
         _ if !world.script.fast => return None,
-        [Expr::Chain(first, rest)] if rest.iter().all(|(op, _)| *op == BinaryOp::Add) => (&**first, &rest[..]),
+        [Expr::Chain(first, rest)] if rest.iter().all(|(op, _)| *op == BinaryOp::Add) => {
+            (&**first, &rest[..])
+        }
         [key] => (key, &[][..]),
         _ => return None,
     };

@@ -101,7 +101,9 @@ proptest! {
 
 #[test]
 fn a_router_that_counts_chooses_as_one_that_evaluates() {
-    for key in ["holders(seats[j]) + queued(seats[j])", "queued(seats[j])", "holders(seats[j]) + holders(seats[0])"] {
+    for key in
+        ["holders(seats[j]) + queued(seats[j])", "queued(seats[j])", "holders(seats[j]) + holders(seats[0])"]
+    {
         let items = format!(
             "pool seats[5] {{ cap 2; }} stage desk : delay;
              workload {{ arrive poisson(8); }}
@@ -111,7 +113,8 @@ fn a_router_that_counts_chooses_as_one_that_evaluates() {
              }}"
         );
         let program = compile(&items, Some(50.0));
-        let [fast, plain] = [Run::new(&program), Run::new(&program).plain_path()].map(|run| run.run().unwrap());
+        let [fast, plain] =
+            [Run::new(&program), Run::new(&program).plain_path()].map(|run| run.run().unwrap());
         assert!(fast.observes[0].samples.contains(&3.0));
         assert_eq!(fast.observes[0].samples, plain.observes[0].samples);
     }

@@ -130,5 +130,5 @@ fn a_bad_record_is_refused_with_its_line_and_cause() {
 fn a_profile_is_never_written_over_its_own_records() {
     let scratch = Scratch::new();
     let records = scratch.write("records.jsonl", project_file(RECORDS));
-    assert_has(&refusal(&["calibrate", &records, "--out", &records]), "one of the inputs");
+    assert_has(&refusal(&["calibrate", &records, "--out", &records]), "is an input");
 }

@@ -70,9 +70,12 @@ fn no_output_overwrites_the_trace() {
     let requests = "arrival_s,prompt_tokens,output_tokens\n0,10,10\n1,10,10\n";
     std::fs::write(trace, requests).unwrap();
     let plan = "plan --model llama3-8b --ttft 2s";
-    for (command, flag, path) in
-        [(FLEET, "--emit-program", program), (FLEET, "--requests-out", trace), (plan, "--out", trace)]
-    {
+    for (command, flag, path) in [
+        (FLEET, "--emit-program", program),
+        (FLEET, "--requests-out", trace),
+        (plan, "--out", trace),
+        ("traffic", "--out", trace),
+    ] {
         assert!(
             refusal(&words(command, &["--requests", "1", "--trace", trace, flag, path]))
                 .contains("is an input")
