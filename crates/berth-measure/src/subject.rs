@@ -82,8 +82,16 @@ impl Record {
     /// Whether two records are of the same server, as far as they say.
     pub(crate) fn has_subject_of(&self, other: &Self) -> bool {
         let names = |r: &'_ Self| (r.silicon.clone(), r.model_name.clone(), r.w_bytes, r.kv_bytes);
-        let agree = |key| self.extra.get(key) == other.extra.get(key);
-        names(self) == names(other) && [LAYOUT, MODEL, SILICON].into_iter().all(agree)
+        names(self) == names(other)
+            && self.agrees::<Layout>(other, LAYOUT)
+            && self.agrees::<Model>(other, MODEL)
+            && self.agrees::<Silicon>(other, SILICON)
+    }
+
+    /// By meaning, since JSON has several spellings of one value, such as `4` and `4.0`.
+    fn agrees<T: DeserializeOwned + PartialEq>(&self, other: &Self, key: &str) -> bool {
+        self.extra.get(key) == other.extra.get(key)
+            || matches!((self.extra::<T>(key), other.extra::<T>(key)), (Ok(one), Ok(other)) if one == other)
     }
 
     /// `otherwise` stands for a model that the record neither describes nor names from the catalog.

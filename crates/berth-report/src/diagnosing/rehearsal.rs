@@ -14,8 +14,7 @@ pub(super) fn rehearsal(rehearsal: &Rehearsal) -> String {
         text += &format!("\n{}", checks(&rehearsal.checks));
     }
     let Some(baseline) = &rehearsal.baseline else { return text };
-    let mut table =
-        Table::new(["change", "flag", ">p99 TTFT", ">p99 TPOT", ">p99 total", ">tokens/s", ">$/h"]);
+    let mut table = Table::new(["change", "flag", ">p99 TTFT", ">p99 TPOT", ">p99 E2E", ">tokens/s", ">$/h"]);
     table.row(row("none", "", baseline, Style::Bold));
     for remedy in &rehearsal.remedies {
         let style = if remedy.helps { Style::Good } else { Style::Dim };
@@ -41,7 +40,7 @@ pub(super) fn rehearsal(rehearsal: &Rehearsal) -> String {
         }
         None => "none of these changes takes a tenth off a p99".into(),
     };
-    let basis = format!("PREDICTED (accelerator {}{band}); ranked by p99 total times cost", rehearsal.basis);
+    let basis = format!("PREDICTED (accelerator {}{band}); ranked by p99 E2E times cost", rehearsal.basis);
     text + &labelled("Try", advice) + &labelled("Basis", basis)
 }
 

@@ -246,6 +246,18 @@ fn senseless_sizes_are_refused() {
 }
 
 #[test]
+fn a_run_on_your_own_accelerator_resumes() {
+    let scratch = Scratch::new();
+    let (out, silicon) = (scratch.path(OUT), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cpu.toml"));
+    let flags = "sound --mock --resume --model smollm2-135m --node-link-gb-s 25 --batches 1 --prompts 50 --outputs 12";
+    for reps in ["1", "3"] {
+        let more = ["--silicon", silicon, "--out", &out, "--reps", reps];
+        answer(&flags.split(' ').chain(more).collect::<Vec<_>>());
+    }
+    assert_eq!(std::fs::read_to_string(out).unwrap().lines().count(), 3);
+}
+
+#[test]
 fn mock_records_say_so_and_cannot_be_resumed_as_measured() {
     let scratch = Scratch::new();
     let flags = format!("sound --mock {SMOL} {ONE_CELL} --out {}", scratch.path(OUT));
