@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path)
     parser.add_argument("--models", type=Path, default=Path(), help="the folder of the cases' configs")
     parser.add_argument("--berth", default="target/release/berth")
-    parser.add_argument("--long", action="store_true", help="also the trace tiled to millions of rows")
+    parser.add_argument("--long", action="store_true", help="also heavy traffic and millions of rows")
     args = parser.parse_args()
     replay = [args.berth, "replay", "--model", "llama3-70b", *FLEET, "--trace"]
     plan = [args.berth, "plan", "--model", "llama3-70b", *TARGETS, "--trace"]
@@ -60,6 +60,7 @@ def main() -> None:
     if args.cases:
         report("sweep", 1, args.berth, "sweep", args.cases, "--models", args.models)
     if args.long:
+        report("plan, 1,000 requests/s", 1, *plan[:-1], "--rate=1000", "--prompt=1000", "--output=200")
         with tempfile.TemporaryDirectory() as scratch:
             plain = Path(scratch, "plain.csv")
             cost(args.berth, "traffic", "--trace", args.trace, "--out", plain)

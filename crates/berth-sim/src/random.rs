@@ -7,18 +7,25 @@ use std::cell::RefCell;
 
 use berth_lang::program::Distribution;
 use rand::{Rng as _, RngCore, SeedableRng};
-use rand_chacha::ChaCha12Rng;
+use rand_chacha::ChaCha12Core;
+use rand_chacha::rand_core::block::BlockRng;
 
 use crate::error::{Result, fail};
 use crate::limits::REPETITIONS;
 
 /// The generator behind every stream: ChaCha with 12 rounds. Ranges include both bounds.
 #[derive(Clone, Debug)]
-pub struct Rng(ChaCha12Rng);
+pub struct Rng(BlockRng<ChaCha12Core>);
 
 impl Rng {
     pub fn new(seed: u64) -> Self {
-        Self(ChaCha12Rng::seed_from_u64(seed))
+        Self(BlockRng::seed_from_u64(seed))
+    }
+
+    /// As `new`, without clearing and moving the buffer.
+    fn rekey(&mut self, seed: u64) {
+        self.0.core = ChaCha12Core::seed_from_u64(seed);
+        self.0.reset();
     }
 
     pub fn next_u32(&mut self) -> u32 {
@@ -74,7 +81,7 @@ impl Stream {
     pub(crate) fn with<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
         let Lazy { seed, keyed, rng } = &mut *self.0.borrow_mut();
         if !*keyed && let Some(rng) = rng {
-            **rng = Rng::new(*seed);
+            rng.rekey(*seed);
         }
         *keyed = true;
         draw(rng.get_or_insert_with(|| Box::new(Rng::new(*seed))))

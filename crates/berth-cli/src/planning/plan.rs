@@ -123,14 +123,11 @@ impl Plan {
         if plan.targets != workload.targets {
             output::note("no target bounds the wait for a first token, so --ttft p99:10s is assumed");
         }
-        for Skipped { silicon, reason } in &plan.skipped {
-            let silicon = harmless(silicon);
-            if reason == Skipped::NO_PRICE {
-                output::note(format_args!(
-                    "{silicon} has no price and is skipped; add --prices {silicon}=USD"
-                ));
-            } else if !self.silicons.silicon.is_empty() && plan.searched.layouts > 0 {
-                output::note(format_args!("{silicon} is skipped: {}", harmless(reason)));
+        plan.unpriced_note().iter().for_each(|note| output::note(harmless(note)));
+        if !self.silicons.silicon.is_empty() && plan.searched.layouts > 0 {
+            for Skipped { silicon, reason } in plan.skipped.iter().filter(|it| it.reason != Skipped::NO_PRICE)
+            {
+                output::note(harmless(&format!("{silicon} is skipped: {reason}")));
             }
         }
         for candidate in plan.pick.iter_mut().chain(&mut plan.closest).chain(&mut plan.alternatives) {

@@ -55,6 +55,16 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// What to say aloud of the accelerators that were skipped for want of a price.
+    pub fn unpriced_note(&self) -> Option<String> {
+        let unpriced = self.skipped.iter().filter(|skipped| skipped.reason == Skipped::NO_PRICE);
+        match &unpriced.map(|skipped| &*skipped.silicon).collect::<Vec<_>>()[..] {
+            [] => None,
+            [one] => Some(format!("{one} has no price and is skipped; add --prices {one}=USD")),
+            many => Some(format!("{} have no price and are skipped; add --prices KEY=USD", many.join(", "))),
+        }
+    }
+
     /// A replay of the pick, or else of the closest fleet, with a timeline to draw.
     pub fn replay_shown(&self, workload: &Workload) -> Result<Option<Replay>> {
         let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()) else { return Ok(None) };

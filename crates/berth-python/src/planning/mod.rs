@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use berth_files::Input;
 use berth_fit::CaseTable;
-use berth_plan::{Error, SavedPlan, Skipped};
+use berth_plan::{Error, SavedPlan};
 use berth_report::{ReplayFiles, html, planning};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -66,9 +66,7 @@ fn plan(
         }
         Ok(plan)
     })?;
-    let unpriced = plan.skipped.iter().filter(|skipped| skipped.reason == Skipped::NO_PRICE);
-    let mut notes: Vec<_> =
-        unpriced.map(|it| format!("{} has no price and is skipped", it.silicon)).collect();
+    let mut notes = Vec::from_iter(plan.unpriced_note());
     notes.extend((plan.targets != demand.targets).then(|| {
         format!(
             "no target bounds the wait for a first token, so {} under {} ms is assumed",
