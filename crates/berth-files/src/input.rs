@@ -18,6 +18,9 @@ pub(crate) const HEAD_BYTES: usize = 64 << 10;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// Real traces and results unzip to some tens of times their size, and a bomb to hundreds.
+const MAX_UNZIP_FACTOR: u64 = 200;
+
 /// The whole of a small text file; `-` is standard input.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
     Input::open(path, MAX_DOCUMENT_BYTES)?.text()
@@ -63,7 +66,7 @@ impl<'a> Input<'a> {
         let failed = |error| unreadable(&error).in_file(&name);
         let mut raw = BufReader::with_capacity(HEAD_BYTES, reader);
         let unzipped: Box<dyn Read + 'a> = if raw.fill_buf().map_err(failed)?.starts_with(&GZIP_MAGIC) {
-            Box::new(MultiGzDecoder::new(raw))
+            Box::new(Unzipped { decoder: MultiGzDecoder::new(raw.take(u64::MAX)), seen: 0 })
         } else {
             Box::new(raw)
         };
@@ -144,6 +147,26 @@ pub(crate) fn too_large(what: &str, max_bytes: u64) -> io::Error {
         bytes => format!("{bytes} bytes"),
     };
     io::Error::new(io::ErrorKind::FileTooLarge, format!("{what} is larger than the limit of {limit}"))
+}
+
+/// Refuses a bomb as soon as it outgrows a document, however high the limit of its reader is.
+struct Unzipped<R> {
+    /// The `Take` counts the zipped bytes.
+    decoder: MultiGzDecoder<io::Take<R>>,
+    seen: u64,
+}
+
+impl<R: BufRead> Read for Unzipped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let zipped = u64::MAX - self.decoder.get_ref().limit();
+        if self.seen > MAX_DOCUMENT_BYTES.max(zipped * MAX_UNZIP_FACTOR) {
+            let cause = format!(
+                "it unzips to over {MAX_UNZIP_FACTOR} times its size; if that is right, unzip it first"
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
+        self.decoder.read(buffer).inspect(|&count| self.seen += count as u64)
+    }
 }
 
 /// Fails, where `Take` would end quietly.

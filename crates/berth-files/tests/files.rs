@@ -24,7 +24,7 @@ fn fault(text: &str) -> String {
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut zipped = GzEncoder::new(Vec::new(), Compression::fast());
+    let mut zipped = GzEncoder::new(Vec::new(), Compression::default());
     zipped.write_all(bytes).unwrap();
     zipped.finish().unwrap()
 }
@@ -88,6 +88,9 @@ fn endless_input_ends_at_a_limit() {
     let bomb = gzip(&vec![b'a'; 2 << 20]);
     let text = Input::from_reader("bomb", &bomb[..], 1 << 20).unwrap().text();
     assert_eq!(text.unwrap_err().to_string(), "bomb: the input is larger than the limit of 1 MiB");
+    let bomb = bomb.repeat(40);
+    let text = Input::from_reader("bomb", &bomb[..], 1 << 30).unwrap().text();
+    assert!(text.map(drop).unwrap_err().to_string().contains("over 200 times its size"));
 
     let endless = b"a,b\n".chain(io::repeat(b'x'));
     let mut table = Input::from_reader("endless", endless, u64::MAX).unwrap().table(&["a", "b"]).unwrap();
