@@ -5,11 +5,12 @@
 //! each remainder holds what they grow by together. A member's own job, hold and turn stand still as
 //! they were when it joined, and are brought up to date when it leaves.
 //!
-//! A decode joins when its task emits a token together with the members, and leaves before anything singles it out: its last token,
-//! the end of its window or its reservation, or a preemption. All that happens on the plain path.
+//! A decode joins when its task emits a token together with the members, and leaves before anything
+//! singles it out: its last token, the end of its window or its reservation, or a preemption. All that
+//! happens on the plain path.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use crate::state::footprint::{Footprint, Shape};
 use crate::state::task::{Order, Task, TaskId};
@@ -25,11 +26,9 @@ pub(super) struct Growth {
     pub(super) promised: Footprint,
 }
 
-struct Member {
-    task: TaskId,
+/// What a member has of the cohort. Its task keeps this, so that leaving looks nothing up.
+pub(crate) struct Member {
     joined: u64,
-    /// The last tick that it may reach as a member.
-    exit: u64,
     /// Its last token follows the exit, and grows its memory as the others did.
     completes: bool,
     /// Its bucket, and what it adds to it.
@@ -48,9 +47,11 @@ pub(super) enum Service {
 
 pub(super) struct Cohort {
     shape: Shape,
-    members: BTreeMap<Order, Member>,
-    /// Least first. An entry whose member has left is ignored.
-    exits: BinaryHeap<Reverse<(u64, Order)>>,
+    len: usize,
+    /// Each member by the last tick that it may reach as one, least first.
+    exits: BinaryHeap<Reverse<(u64, Order, TaskId)>>,
+    /// No member was admitted later than this.
+    latest: Order,
     /// By tick modulo the block's size.
     buckets: Vec<Growth>,
     tick: u64,
@@ -72,8 +73,9 @@ impl Cohort {
     pub(super) fn new(shape: Shape) -> Self {
         Self {
             shape,
-            members: BTreeMap::new(),
+            len: 0,
             exits: BinaryHeap::new(),
+            latest: Order::default(),
             buckets: Vec::new(),
             tick: 0,
             bucket: 0,
@@ -87,12 +89,12 @@ impl Cohort {
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.members.len()
+        self.len
     }
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.members.is_empty()
+        self.len == 0
     }
 
     #[inline]
@@ -115,9 +117,19 @@ impl Cohort {
         self.remaining
     }
 
-    /// In admission order.
-    pub(super) fn members(&self) -> impl DoubleEndedIterator<Item = (Order, TaskId)> {
-        self.members.iter().map(|(&order, member)| (order, member.task))
+    /// Whether a resident may have been admitted before some member.
+    #[inline]
+    pub(super) fn may_follow(&self, resident: Order) -> bool {
+        resident < self.latest
+    }
+
+    /// The member that was admitted last, of those that are `eligible`.
+    pub(super) fn last(&self, eligible: impl Fn(TaskId) -> bool) -> Option<(Order, TaskId)> {
+        let members = self.exits.iter().map(|&Reverse((_, order, id))| Some((order, id)));
+        members.fold(None, |last, member| match member {
+            Some((_, id)) if member > last && eligible(id) => member,
+            _ => last,
+        })
     }
 
     /// Whether a decode whose last token came at this time would be in step with the members.
@@ -127,7 +139,7 @@ impl Cohort {
 
     /// Takes in a decode whose task has just emitted a token, if it has some way to go unchanged. `held` is
     /// what it holds of the engine's memory, which is the pool that it grows in, if any.
-    pub(super) fn join(&mut self, id: TaskId, task: &Task<'_>, held: Footprint, now: f64) -> bool {
+    pub(super) fn join(&mut self, id: TaskId, task: &mut Task<'_>, held: Footprint, now: f64) -> bool {
         let (shape, job) = (self.shape, &task.job);
         let block = shape.block.unwrap_or(1.0);
         if self.buckets.is_empty() {
@@ -162,20 +174,20 @@ impl Cohort {
             self.buckets[bucket].units += growth.units;
             self.buckets[bucket].promised += growth.promised;
         }
-        let exit = self.tick + tokens as u64;
-        self.members.insert(job.order, Member { task: id, joined: self.tick, exit, completes, growth });
+        self.exits.push(Reverse((self.tick + tokens as u64, job.order, id)));
+        (self.len, self.latest) = (self.len + 1, self.latest.max(job.order));
         self.early_leavers += usize::from(!completes);
-        self.exits.push(Reverse((exit, job.order)));
         self.held += held;
         self.remaining += job.remaining;
         self.last_token = now;
+        task.member = Some(Member { joined: self.tick, completes, growth });
         true
     }
 
     /// Whether some member may have to leave before a step of this many tokens.
     #[inline]
     pub(super) fn has_exit_within(&self, stride: u64) -> bool {
-        self.exits.peek().is_some_and(|&Reverse((exit, _))| exit < self.tick + stride)
+        self.exits.peek().is_some_and(|&Reverse((exit, ..))| exit < self.tick + stride)
     }
 
     /// Whether all who must leave before a step of this many tokens would complete in it.
@@ -184,21 +196,29 @@ impl Cohort {
         stride == 1 && self.early_leavers == 0
     }
 
-    /// The next member that must leave before a step of this many tokens.
+    /// Takes the next member off the list who must leave before a step of this many tokens.
+    #[inline]
     pub(super) fn next_exit(&mut self, stride: u64) -> Option<TaskId> {
-        while self.has_exit_within(stride) {
-            let Reverse((exit, order)) = self.exits.pop()?;
-            if let Some(member) = self.members.get(&order).filter(|member| member.exit == exit) {
-                return Some(member.task);
-            }
-        }
-        None
+        self.has_exit_within(stride).then(|| self.exits.pop())?.map(|Reverse((.., id))| id)
     }
 
-    /// Lets a member go with its state brought up to date, and says where its iteration stands.
-    /// `None` if it is no member.
+    /// Takes a member off the list before its time.
+    pub(super) fn strike(&mut self, id: TaskId) {
+        self.exits.retain(|&Reverse((.., member))| member != id);
+    }
+
+    /// Takes everybody off the list, and gives them in admission order.
+    pub(super) fn strike_all(&mut self) -> Vec<(Order, TaskId)> {
+        let mut members: Vec<_> = self.exits.drain().map(|Reverse((_, order, id))| (order, id)).collect();
+        members.sort_unstable();
+        members
+    }
+
+    /// Lets a member go who is off the list, with its state brought up to date, and says where its
+    /// iteration stands. `None` if it is no member.
     pub(super) fn leave(&mut self, task: &mut Task<'_>, held: Footprint) -> Option<Service> {
-        let member = self.members.remove(&task.job.order)?;
+        let member = task.member.take()?;
+        self.len -= 1;
         self.early_leavers -= usize::from(!member.completes);
         let done = f64::from((self.tick - member.joined) as u32);
         let (granted, running) = match self.service {
@@ -227,9 +247,8 @@ impl Cohort {
             self.buckets[bucket].promised -= growth.promised;
         }
         let service = self.service;
-        if self.members.is_empty() {
-            self.service = Service::None;
-            self.exits.clear();
+        if self.is_empty() {
+            (self.service, self.latest) = (Service::None, Order::default());
         }
         Some(service)
     }

@@ -22,8 +22,7 @@ pub(super) fn serve_cohort(
         let (attempt, stride) = (&engine.attempt, engine.attempt.stride as u64);
         let (mut tokens, mut more) = (engine.cohort.len() as f64, Footprint::default());
         let mut commutes = attempt.grants.iter().all(|grant| grant.tokens == f64::from(grant.tokens as u32));
-        let last = if engine.residents.is_empty() { None } else { engine.cohort.members().next_back() };
-        for &(_, id) in engine.residents.iter().take_while(|&&resident| Some(resident) < last) {
+        for &(_, id) in engine.residents.iter().take_while(|&&(order, _)| engine.cohort.may_follow(order)) {
             let (task, job) = (&world.tasks[id], &world.tasks[id].job);
             if job.offered == attempt.number || phase.is_some_and(|phase| phase != job.phase) {
                 continue;
@@ -65,7 +64,7 @@ pub(super) fn serve_cohort(
 /// before it is served, so it may as well go first, as long as no eviction would have come before.
 fn preempt_last(world: &mut World<'_>, index: usize) -> Result<bool> {
     let engine = &world.engines[index];
-    let last = engine.residents.last().copied().max(engine.cohort.members().next_back());
+    let last = engine.residents.last().copied().max(engine.cohort.last(|_| true));
     let (Some(memory), Some((_, id))) = (engine.memory, last) else { return Ok(false) };
     let (task, pool) = (&world.tasks[id], &world.pools[memory]);
     let is_plain_request = task.root == id && task.holds.iter().all(|hold| hold.kind != HoldKind::Body);

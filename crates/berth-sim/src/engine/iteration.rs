@@ -107,7 +107,7 @@ pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
             let ttft = world.tasks[root].session.turn.emit(now, job.phase, tokens);
             world.recorder.first_token(ttft, now, &world.tasks[root]);
         }
-        let joins = !is_done && job.phase == Phase::Decode && engine.join_cohort(&world.tasks, id, now);
+        let joins = !is_done && job.phase == Phase::Decode && engine.join_cohort(&mut world.tasks, id, now);
         if is_done || joins {
             (world.tasks[id].job.listed, some_left) = (false, true);
         }

@@ -30,6 +30,7 @@ pub(crate) use batch::Batch;
 use batch::{Attempt, Grant};
 pub(crate) use coasting::coast;
 use cohort::Cohort;
+pub(crate) use cohort::Member;
 pub(crate) use iteration::end_iteration;
 pub(crate) use residents::{add_job, drop_job, victim};
 pub(crate) use scheduler::{attempt, budget_left};

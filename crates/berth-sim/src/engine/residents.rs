@@ -43,7 +43,7 @@ pub(crate) fn add_job(
     let follows_its_token = phase == Phase::Decode
         && task.last_token.is(now, index, task.attributes[attribute::TURN_NO])
         && task.session.turn.first_token.is_some();
-    if !(follows_its_token && !engine.attempt.open && engine.join_cohort(&world.tasks, id, now)) {
+    if !(follows_its_token && !engine.attempt.open && engine.join_cohort(&mut world.tasks, id, now)) {
         engine.enlist(&world.tasks, id);
     }
     world.stages[engine.stage].enter(now);
@@ -54,7 +54,10 @@ pub(crate) fn add_job(
 /// Drops a job that did not complete, from any batch that it is in too.
 pub(crate) fn drop_job(world: &mut World<'_>, index: usize, id: TaskId) {
     let engine = &mut world.engines[index];
-    engine.single_out(&mut world.tasks, id);
+    if world.tasks[id].member.is_some() {
+        engine.cohort.strike(id);
+        engine.single_out(&mut world.tasks, id);
+    }
     engine.residents.retain(|&(_, resident)| resident != id);
     engine.attempt.revoke(id);
     for Flight { grants, .. } in &mut engine.flights {
@@ -76,7 +79,7 @@ pub(crate) fn victim(
     if is_lifo(keys) {
         let engine = &world.engines[index];
         let plain = engine.residents.iter().copied().rfind(|&(_, id)| is_candidate(&world.tasks, id));
-        let member = engine.cohort.members().rfind(|&(_, id)| is_candidate(&world.tasks, id));
+        let member = engine.cohort.last(|id| is_candidate(&world.tasks, id));
         return Ok(plain.max(member).map(|(_, id)| id));
     }
     world.engines[index].dissolve_cohort(&mut world.tasks);
@@ -92,16 +95,16 @@ impl Engine<'_> {
     }
 
     /// Puts a decode whose task has just emitted a token in the cohort, if it can be one of them.
-    pub(super) fn join_cohort(&mut self, tasks: &Tasks<'_>, id: TaskId, now: f64) -> bool {
-        let task = &tasks[id];
+    pub(super) fn join_cohort(&mut self, tasks: &mut Tasks<'_>, id: TaskId, now: f64) -> bool {
+        let (held, task) = (self.held(tasks, id), &mut tasks[id]);
         self.code.forms_cohort
             && self.cohort.is_level_with(now)
             && task.root == id
             && (task.job.growing.is_none() || task.job.growing == self.memory)
-            && self.cohort.join(id, task, self.held(tasks, id), now)
+            && self.cohort.join(id, task, held, now)
     }
 
-    /// Makes a member of the cohort a plain resident, with its place in any batch.
+    /// Makes a member who is off the cohort's list a plain resident, with its place in any batch.
     pub(super) fn single_out(&mut self, tasks: &mut Tasks<'_>, id: TaskId) {
         if self.release_member(tasks, id) {
             self.enlist(tasks, id);
@@ -109,7 +112,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn dissolve_cohort(&mut self, tasks: &mut Tasks<'_>) {
-        let members: Vec<_> = self.cohort.members().collect();
+        let members = self.cohort.strike_all();
         for &(_, id) in members.iter().rev() {
             self.release_member(tasks, id);
         }

@@ -12,6 +12,7 @@ use super::calendar::Ticket;
 use super::footprint::{Footprint, Shape};
 use super::pool::PoolId;
 use crate::code::HoldCode;
+use crate::engine::Member;
 use crate::random::Stream;
 use crate::stats::{LastToken, Turn};
 
@@ -206,6 +207,8 @@ pub(crate) struct Task<'a> {
     /// Oldest first.
     pub(crate) leases: Vec<Lease<'a>>,
     pub(crate) job: Job,
+    /// While its job is in its engine's cohort.
+    pub(crate) member: Option<Member>,
     pub(crate) request: Request,
     pub(crate) last_token: LastToken,
     /// By pool, the position at which it was last preempted.
