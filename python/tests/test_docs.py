@@ -58,3 +58,11 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_readmes_first_command_prints_what_it_shows():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    arguments = re.search(r"--bin berth -- (.*)", readme)[1].split()
+    shown = re.search(r"```text\n(.*?)\n```", readme, re.DOTALL)[1].splitlines()
+    printed = subprocess.check_output([Path(sys.executable).with_name("berth"), *arguments], encoding="utf-8")
+    assert [line for line in shown if line not in printed.splitlines()] == ["  …"]
