@@ -20,12 +20,13 @@ llama_install() {
     touch "$LLAMA_HOME/engine.done"
   fi
   if [ ! -e "$LLAMA_HOME/smollm2.gguf" ]; then
-    local tools=$LLAMA_HOME/python/bin
-    python3 -m venv "$LLAMA_HOME/python" &&
-      "$tools/pip" install -q huggingface_hub gguf &&
-      "$tools/hf" download HuggingFaceTB/SmolLM2-135M-Instruct --quiet --local-dir "$LLAMA_MODEL" \
-        config.json tokenizer.json tokenizer_config.json generation_config.json model.safetensors &&
-      "$tools/python" "$LLAMA_CONVERTER" "$LLAMA_MODEL" "$LLAMA_HOME/partial.gguf" &&
+    local tools=$LLAMA_HOME/python/bin file
+    python3 -m venv "$LLAMA_HOME/python" && "$tools/pip" install -q huggingface_hub gguf || return
+    # One file a call: given several, `hf` lists the repository first, which not every mirror serves.
+    for file in config.json tokenizer.json tokenizer_config.json generation_config.json model.safetensors; do
+      "$tools/hf" download HuggingFaceTB/SmolLM2-135M-Instruct "$file" --quiet --local-dir "$LLAMA_MODEL" || return
+    done
+    "$tools/python" "$LLAMA_CONVERTER" "$LLAMA_MODEL" "$LLAMA_HOME/partial.gguf" &&
       mv "$LLAMA_HOME/partial.gguf" "$LLAMA_HOME/smollm2.gguf"
   fi
 }
