@@ -7,6 +7,7 @@ mod measuring;
 mod planning;
 mod run;
 mod simulating;
+mod streams;
 
 use run::{answer, refusal};
 
