@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from berth import _commands, _native
+from _berth import _native, enter
 
 
 def _run(command: str, argv: Sequence[str] | None) -> NoReturn:
-    _commands.enter(_native.berth, ["berth", command, *(sys.argv[1:] if argv is None else argv)])
+    sys.exit(enter(_native.berth, ["berth", command, *(sys.argv[1:] if argv is None else argv)]))

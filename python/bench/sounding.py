@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
 
-from berth._native import calibration as _native
+from _berth._native import calibration as _native
 from berth.traces import TraceRecord
 
 from . import _run

@@ -1,7 +1,8 @@
 """Plan, estimate and calibrate the serving of language models."""
 
+from _berth._native import __version__
+
 from . import queueing
-from ._native import __version__
 from .backend import Backend, SimBackend
 from .calibrate import CalibrationReport, calibrate
 from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
-from ._native import placement as _native
+from _berth._native import placement as _native
+
 from .silicon import FLEET, SiliconProfile
 
 __all__ = ["Backend", "SimBackend"]

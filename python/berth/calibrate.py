@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._native import calibration as _native
+from _berth._native import calibration as _native
+
 from .silicon import SiliconProfile
 from .traces import TraceRecord
 from .workload import MODELS

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ._native import placement as _native
+from _berth._native import placement as _native
+
 from .backend import Backend
 from .estimate import Estimate
 from .silicon import SiliconProfile

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from math import inf
 
-from ._native import placement as _native
+from _berth._native import placement as _native
+
 from .silicon import SiliconProfile
 from .workload import ComputeSignature
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any
 
-from ._native import __version__
-from ._native import planning as _native
+from _berth._native import __version__
+from _berth._native import planning as _native
+
 from ._options import Path, PlanOptions, ReplayOptions, Table
 from ._results import Candidate, Percentiles, Plan, Prediction, Replay, Sweep
 from .workload import ModelSpec

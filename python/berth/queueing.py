@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import inf
 
-from ._native import placement as _native
+from _berth._native import placement as _native
 
 __all__ = [
     "DEFAULT_TARGET_UTIL",

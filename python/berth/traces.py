@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from ._native import calibration as _native
+from _berth._native import calibration as _native
+
 from .workload import MODELS, ComputeSignature, WorkloadSpec, profile
 
 __all__ = ["TraceRecord"]

@@ -6,7 +6,7 @@ import os
 import warnings
 from dataclasses import dataclass, field, replace
 
-from ._native import placement as _native
+from _berth._native import placement as _native
 
 __all__ = ["MODELS", "ComputeSignature", "ModelSpec", "WorkloadSpec", "profile"]
 

@@ -1,6 +1,6 @@
 """Compile and simulate serQ programs: the pyserq 0.1.5 interface, on berth's simulator."""
 
-from berth._native.serq import (
+from _berth._native.serq import (
     IR_VERSION,
     REPORT_VERSION,
     Claim,
@@ -16,7 +16,7 @@ from berth._native.serq import (
     read_trace,
     run,
 )
-from berth._native.serq import __version__ as __version__
+from _berth._native.serq import __version__ as __version__
 
 __all__ = [
     "IR_VERSION",

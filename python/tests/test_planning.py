@@ -31,7 +31,7 @@ def command(name, options):
     for option, value in options.items():
         for item in value if isinstance(value, list) else [value]:
             flags.append(f"--{option.replace('_', '-')}={item}")
-    script = "import berth._commands as commands; commands.berth()"
+    script = "import sys, _berth; sys.exit(_berth.berth())"
     return json.loads(subprocess.check_output([sys.executable, "-c", script, name, "--json", *flags]))
 
 

@@ -147,6 +147,6 @@ def test_a_diagram_needs_no_horizon_and_is_well_formed():
 
 def test_the_stubs_match_the_module(tmp_path):
     pytest.importorskip("mypy")
-    command = [sys.executable, "-m", "mypy.stubtest", "berth._native.serq", "pyserq"]
+    command = [sys.executable, "-m", "mypy.stubtest", "_berth._native.serq", "pyserq"]
     checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert checked.returncode == 0, checked.stdout

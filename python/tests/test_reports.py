@@ -102,6 +102,6 @@ def test_a_replay_shows_latency_and_load(job):
 
 def test_a_diagnosis_shows_its_cause(tmp_path):
     report, scrapes = tmp_path / "report.html", ROOT / "tests/fixtures/captures/vllm-kv.prom"
-    script = "import berth._commands as commands; commands.berth()"
+    script = "import sys, _berth; sys.exit(_berth.berth())"
     subprocess.run([sys.executable, "-c", script, "diagnose", scrapes, "--html", report], check=True)
     check(report, charts=6, targets=0, says=["The KV cache is full"])

@@ -1,4 +1,4 @@
-//! Python bindings: `berth._native`, with one submodule for each part of the product.
+//! Python bindings: `_berth._native`, with one submodule for each part of the product.
 
 mod calibration;
 mod placement;
@@ -34,7 +34,7 @@ fn _native(native: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// A submodule that `import` and `pickle` can find by name.
 fn submodule<'py>(native: &Bound<'py, PyModule>, name: &str) -> PyResult<Bound<'py, PyModule>> {
-    let path = format!("berth._native.{name}");
+    let path = format!("_berth._native.{name}");
     let module = PyModule::new(native.py(), &path)?;
     native.add(name, &module)?;
     native.py().import("sys")?.getattr("modules")?.set_item(path, &module)?;

@@ -1,4 +1,4 @@
-//! `berth._native.calibration`. Records cross as JSON text, so that unknown keys cross with them.
+//! `_berth._native.calibration`. Records cross as JSON text, so that unknown keys cross with them.
 
 use std::path::PathBuf;
 

@@ -121,7 +121,7 @@ fn place<'py>(
     Ok((allocation_id, python_estimate(signature.py(), &estimate)?))
 }
 
-#[pyclass(module = "berth._native.placement")]
+#[pyclass(module = "_berth._native.placement")]
 struct Market(SimBackend);
 
 #[pymethods]

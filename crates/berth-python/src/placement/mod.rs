@@ -1,4 +1,4 @@
-//! `berth._native.placement`. Python's dataclasses are read by their attributes and built by name.
+//! `_berth._native.placement`. Python's dataclasses are read by their attributes and built by name.
 
 mod client;
 mod queueing;

@@ -1,4 +1,4 @@
-//! `berth._native.planning`: `plan`, `replay` and `sweep`. Results cross as JSON and text.
+//! `_berth._native.planning`: `plan`, `replay` and `sweep`. Results cross as JSON and text.
 
 mod job;
 mod options;

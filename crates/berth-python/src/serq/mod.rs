@@ -1,4 +1,4 @@
-//! `berth._native.serq`, which the `pyserq` package re-exports.
+//! `_berth._native.serq`, which the `pyserq` package re-exports.
 
 mod program;
 mod report;

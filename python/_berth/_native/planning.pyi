@@ -2,7 +2,7 @@ from collections.abc import Callable
 from os import PathLike
 from typing import TypeAlias
 
-from ..workload import ModelSpec
+from berth.workload import ModelSpec
 
 _Spread: TypeAlias = Callable[[str, list[str]], list[str]]
 

@@ -1,7 +1,7 @@
 from os import PathLike
 
-from ..silicon import SiliconProfile
-from ..workload import ModelSpec
+from berth.silicon import SiliconProfile
+from berth.workload import ModelSpec
 
 SCHEMA: int
 

@@ -2,11 +2,11 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import final
 
-from ..backend import Backend
-from ..client import PlacementPolicy
-from ..estimate import Estimate
-from ..silicon import SiliconProfile
-from ..workload import ComputeSignature, ModelSpec, WorkloadSpec
+from berth.backend import Backend
+from berth.client import PlacementPolicy
+from berth.estimate import Estimate
+from berth.silicon import SiliconProfile
+from berth.workload import ComputeSignature, ModelSpec, WorkloadSpec
 
 MAX_REPLICAS: int
 DEFAULT_TARGET_UTIL: float
