@@ -86,7 +86,7 @@ impl Activity {
     pub(crate) fn report(&mut self, stage: StageReport, end: f64, span: f64) -> StageReport {
         self.idle(end);
         let [prefill_only, decode_only, mixed, mean_decodes] = self.levels.means(span);
-        let gaps = self.gaps.take().unwrap_or_default();
+        let mut gaps = self.gaps.take().unwrap_or_default();
         StageReport {
             iterations: self.iterations,
             prefill_only,

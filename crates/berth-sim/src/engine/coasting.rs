@@ -63,10 +63,10 @@ pub(super) fn set_off(world: &mut World<'_>, index: usize) -> Result<bool> {
     let steady = awake.is_none();
     let engine = &mut world.engines[index];
     engine.steady = steady;
-    engine.flights.push_back(Flight { grants: std::mem::take(&mut engine.spare_grants), end: world.now });
+    engine.flights.push(Flight { grants: std::mem::take(&mut engine.spare_grants), end: world.now });
     let Some(end) = step(world, index)? else {
         let engine = &mut world.engines[index];
-        engine.spare_grants = engine.flights.pop_back().map(|flight| flight.grants).unwrap_or_default();
+        engine.spare_grants = engine.flights.pop().map(|flight| flight.grants).unwrap_or_default();
         return Ok(false);
     };
     world.calendar.add(end, Event::IterationEnd { engine: index as u32 });

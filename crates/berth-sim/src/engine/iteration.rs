@@ -36,7 +36,7 @@ pub(super) fn start(world: &mut World<'_>, index: usize) -> Result {
 
     let engine = &mut world.engines[index];
     engine.begin(now, &batch, duration);
-    let end = engine.flights.back().map_or(now + duration, |before| before.end.max(now + duration));
+    let end = engine.flights.last().map_or(now + duration, |before| before.end.max(now + duration));
     let grants = std::mem::replace(&mut engine.attempt.grants, std::mem::take(&mut engine.spare_grants));
     let undisturbed = grants.is_empty()
         && engine.residents.is_empty()
@@ -44,7 +44,7 @@ pub(super) fn start(world: &mut World<'_>, index: usize) -> Result {
     let first_queue =
         engine.queues.iter().map(|&pool| &world.pools[pool]).find(|pool| !pool.queue().is_empty());
     engine.steady = code.coasts && undisturbed && first_queue.is_none_or(|pool| pool.asleep);
-    engine.flights.push_back(Flight { grants, end });
+    engine.flights.push(Flight { grants, end });
     world.calendar.add(end, Event::IterationEnd { engine: index as u32 });
     if spec.depth > 1 {
         engine.free_at = now + duration / spec.depth as f64;
@@ -90,7 +90,10 @@ impl Engine<'_> {
 #[inline(never)]
 pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
     let (now, engine) = (world.now, &mut world.engines[index]);
-    let Some(Flight { mut grants, .. }) = engine.flights.pop_front() else { return Ok(()) };
+    if engine.flights.is_empty() {
+        return Ok(());
+    }
+    let Flight { mut grants, .. } = engine.flights.remove(0);
     if engine.flights.is_empty() {
         engine.activity.idle(now);
     }

@@ -15,9 +15,8 @@ mod residents;
 mod scheduler;
 mod tape;
 
-use std::collections::VecDeque;
-
 use berth_lang::program::{self, Phase, Var};
+use smallvec::SmallVec;
 
 use crate::state::World;
 use crate::state::footprint::{Footprint, Shape};
@@ -59,7 +58,7 @@ pub(crate) struct Engine<'a> {
     cohort: Cohort,
     attempt: Attempt,
     /// Oldest first; more than one only in a pipeline.
-    flights: VecDeque<Flight>,
+    flights: SmallVec<[Flight; 1]>,
     /// An empty buffer for the next attempt's grants.
     spare_grants: Vec<Grant>,
     /// When a pipeline can take the next iteration.
@@ -96,7 +95,7 @@ impl<'a> Engine<'a> {
             residents: Vec::new(),
             cohort: Cohort::new(shape),
             attempt: Attempt::default(),
-            flights: VecDeque::new(),
+            flights: SmallVec::new(),
             spare_grants: Vec::new(),
             free_at: 0.0,
             last_start: 0.0,

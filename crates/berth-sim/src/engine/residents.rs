@@ -126,7 +126,7 @@ impl Engine<'_> {
         let held = self.held(tasks, id);
         let Some(service) = self.cohort.leave(&mut tasks[id], held) else { return false };
         tasks[id].job.listed = true;
-        let (grants, stride) = match (service, self.flights.front_mut()) {
+        let (grants, stride) = match (service, self.flights.first_mut()) {
             (Service::Granted(stride), _) => (&mut self.attempt.grants, stride),
             (Service::Running(stride), Some(flight)) => (&mut flight.grants, stride),
             _ => return true,

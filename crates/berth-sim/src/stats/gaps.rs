@@ -9,7 +9,21 @@ struct Bucket {
     greatest: f64,
 }
 
-const EMPTY: Bucket = Bucket { count: 0, least: f64::INFINITY, greatest: f64::NEG_INFINITY };
+impl Default for Bucket {
+    fn default() -> Self {
+        Self { count: 0, least: f64::INFINITY, greatest: f64::NEG_INFINITY }
+    }
+}
+
+impl Bucket {
+    #[inline]
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.least = if other.least < self.least { other.least } else { self.least };
+        self.greatest = if other.greatest > self.greatest { other.greatest } else { self.greatest };
+    }
+}
+
 fn width() -> f64 {
     0.01f64.ln_1p()
 }
@@ -26,6 +40,8 @@ pub(crate) struct Gaps {
     /// which saves a logarithm.
     open: usize,
     bounds: (f64, f64),
+    /// The gaps since that bucket was opened. They join it when it closes, which saves a cache miss each.
+    recent: Bucket,
 }
 
 impl Gaps {
@@ -41,26 +57,30 @@ impl Gaps {
             }
             self.open_bucket_of(gap);
         }
-        let bucket = &mut self.buckets[self.open];
-        bucket.count += times as u64;
-        bucket.least = if gap < bucket.least { gap } else { bucket.least };
-        bucket.greatest = if gap > bucket.greatest { gap } else { bucket.greatest };
+        self.recent.merge(Bucket { count: times as u64, least: gap, greatest: gap });
+    }
+
+    fn close_bucket(&mut self) {
+        if let Some(bucket) = self.buckets.get_mut(self.open) {
+            bucket.merge(std::mem::take(&mut self.recent));
+        }
     }
 
     #[inline(never)]
     fn open_bucket_of(&mut self, gap: f64) {
+        self.close_bucket();
         let scaled = gap.ln() / width();
         let index = scaled.floor() as i64;
         if self.buckets.is_empty() {
             self.first = index;
         }
         while index < self.first {
-            self.buckets.push_front(EMPTY);
+            self.buckets.push_front(Bucket::default());
             self.first -= 1;
         }
         self.open = (index - self.first) as usize;
         if self.open >= self.buckets.len() {
-            self.buckets.resize(self.open + 1, EMPTY);
+            self.buckets.resize(self.open + 1, Bucket::default());
         }
         // Tangents of the exponential, which lie just inside the bucket.
         let (below, above) = ((scaled - index as f64) * width(), (index as f64 + 1.0 - scaled) * width());
@@ -72,7 +92,8 @@ impl Gaps {
     }
 
     /// The middle of the bucket of the nearest rank, held between the gaps seen in it.
-    pub(crate) fn quantile(&self, share: f64) -> f64 {
+    pub(crate) fn quantile(&mut self, share: f64) -> f64 {
+        self.close_bucket();
         let rank = (share * self.count as f64).ceil().max(1.0) as u64;
         let mut seen = self.zeros;
         if seen >= rank {
@@ -85,5 +106,20 @@ impl Gaps {
         found.map_or(f64::NAN, |(bucket, index)| {
             ((index as f64 + 0.5) * width()).exp().max(bucket.least).min(bucket.greatest)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_count_the_open_bucket_once_and_buckets_added_in_front() {
+        let mut gaps = Gaps::default();
+        for (gap, times) in [(0.02, 3), (0.005, 2), (0.0, 1), (0.02, 3), (0.4, 1)] {
+            gaps.add(gap, times);
+        }
+        let quantiles = [1.0, 0.1, 0.3, 0.35, 0.9, 1.0].map(|share| gaps.quantile(share));
+        assert_eq!(quantiles, [0.4, 0.0, 0.005, 0.02, 0.02, 0.4]);
     }
 }
