@@ -50,8 +50,6 @@ pub(super) struct Cohort {
     len: usize,
     /// Each member by the last tick that it may reach as one, least first.
     exits: BinaryHeap<Reverse<(u64, Order, TaskId)>>,
-    /// The least of those ticks, which every step reads; `u64::MAX` without members.
-    first_exit: u64,
     /// No member was admitted later than this.
     latest: Order,
     /// By tick modulo the block's size.
@@ -77,7 +75,6 @@ impl Cohort {
             shape,
             len: 0,
             exits: BinaryHeap::new(),
-            first_exit: u64::MAX,
             latest: Order::default(),
             buckets: Vec::new(),
             tick: 0,
@@ -177,9 +174,7 @@ impl Cohort {
             self.buckets[bucket].units += growth.units;
             self.buckets[bucket].promised += growth.promised;
         }
-        let exit = self.tick + tokens as u64;
-        self.exits.push(Reverse((exit, job.order, id)));
-        self.first_exit = self.first_exit.min(exit);
+        self.exits.push(Reverse((self.tick + tokens as u64, job.order, id)));
         (self.len, self.latest) = (self.len + 1, self.latest.max(job.order));
         self.early_leavers += usize::from(!completes);
         self.held += held;
@@ -192,11 +187,7 @@ impl Cohort {
     /// Whether some member may have to leave before a step of this many tokens.
     #[inline]
     pub(super) fn has_exit_within(&self, stride: u64) -> bool {
-        self.first_exit < self.tick + stride
-    }
-
-    fn note_first_exit(&mut self) {
-        self.first_exit = self.exits.peek().map_or(u64::MAX, |&Reverse((exit, ..))| exit);
+        self.exits.peek().is_some_and(|&Reverse((exit, ..))| exit < self.tick + stride)
     }
 
     /// Whether all who must leave before a step of this many tokens would complete in it.
@@ -208,21 +199,17 @@ impl Cohort {
     /// Takes the next member off the list who must leave before a step of this many tokens.
     #[inline]
     pub(super) fn next_exit(&mut self, stride: u64) -> Option<TaskId> {
-        let Reverse((.., id)) = self.has_exit_within(stride).then(|| self.exits.pop())??;
-        self.note_first_exit();
-        Some(id)
+        self.has_exit_within(stride).then(|| self.exits.pop())?.map(|Reverse((.., id))| id)
     }
 
     /// Takes a member off the list before its time.
     pub(super) fn strike(&mut self, id: TaskId) {
         self.exits.retain(|&Reverse((.., member))| member != id);
-        self.note_first_exit();
     }
 
     /// Takes everybody off the list, and gives them in admission order.
     pub(super) fn strike_all(&mut self) -> Vec<(Order, TaskId)> {
         let mut members: Vec<_> = self.exits.drain().map(|Reverse((_, order, id))| (order, id)).collect();
-        self.note_first_exit();
         members.sort_unstable();
         members
     }
