@@ -11,7 +11,7 @@ from . import _native
 
 
 def enter(command: Callable[[list[str]], int], args: list[str]) -> int:
-    """Runs a command line and gives its exit status."""
+    """Runs a command line and gives its exit status. `NoReturn` would import `typing` at every start."""
     # Python would hold back Ctrl-C until the command returns.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return command(args)
