@@ -100,7 +100,7 @@ impl Family {
 
 pub(super) fn refusal(model_type: &str, cause: impl std::fmt::Display) -> crate::Error {
     invalid!(
-        "cannot size the architecture {}: {cause}; describe the model in a .toml file (docs/catalog.md)",
+        "cannot size the architecture {}: {cause}; describe the model in a .toml file (docs/reference/catalog.md)",
         excerpt(model_type)
     )
 }
