@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::autoscale::policy::ScalingPolicy;
 use crate::error::{Error, Result, within};
 
 const MAX_DRAFT_TOKENS: u32 = 32;
@@ -20,6 +21,9 @@ pub struct Features {
     pub kv_link_gb_s: Option<f64>,
     /// How many replicas of each group are paid for but down.
     pub spare: u32,
+    /// The number of replicas that decode follows the load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<ScalingPolicy>,
 }
 
 impl Default for Features {
@@ -30,6 +34,7 @@ impl Default for Features {
             speculation: None,
             kv_link_gb_s: None,
             spare: 0,
+            autoscale: None,
         }
     }
 }
@@ -44,7 +49,7 @@ impl Features {
             within("--acceptance-rate", speculation.acceptance_rate, 0.0..=1.0)?;
             within("--draft-cost", speculation.draft_cost, 0.0..=1.0)?;
         }
-        Ok(())
+        self.autoscale.as_ref().map_or(Ok(()), ScalingPolicy::check)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Deployment`] is written as a serQ program and simulated on a [`Workload`]: once by [`replay`],
 //! for each row of a table by [`sweep`], and hundreds of times by [`plan`].
 
+pub mod autoscale;
 mod deployment;
 mod distribution;
 mod error;

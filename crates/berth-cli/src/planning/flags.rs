@@ -77,6 +77,7 @@ impl FeatureFlags {
             speculation: speculation.or(base.speculation),
             kv_link_gb_s: self.kv_link_gb_s.or(base.kv_link_gb_s),
             spare: self.spare.unwrap_or(base.spare),
+            ..base
         }
     }
 }

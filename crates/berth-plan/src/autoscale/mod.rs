@@ -1,0 +1,3 @@
+//! Fleets whose number of replicas follows the load.
+
+pub mod policy;
