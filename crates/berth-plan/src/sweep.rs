@@ -119,7 +119,7 @@ fn requests(case: &Case) -> Trace {
             (length(case.prompt_tokens, prompt), length(case.output_tokens, output));
         Request { arrival_s, prompt_tokens, output_tokens }
     });
-    Trace { requests: requests.collect(), hashes: None }
+    Trace::new(requests.collect())
 }
 
 fn shuffled_quantiles(count: u32, rng: &mut Rng) -> Vec<f64> {

@@ -12,5 +12,5 @@ mod write;
 pub use context::TooLong;
 pub use read::{MAX_TRACE_BYTES, TimeUnit};
 pub use summary::{Lengths, Summary};
-pub use trace::{BlockHashes, Request, Trace};
+pub use trace::{BlockHashes, Request, Trace, Turn};
 pub use traffic::{Loaded, Origin, Traffic};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 /// The most requests in a trace: 800 MB of memory, and twice Azure's week of conversations.
@@ -42,15 +43,101 @@ impl From<Request> for (f64, u32, u32) {
     }
 }
 
-/// Requests in order of arrival.
+/// A request's place in its session. Requests are named by their index in the trace.
+///
+/// A turn is sent once the answer that it `follows` has ended, and so have all the answers that are
+/// `awaited_by` it. Its prompt continues the request that it follows, if the same agent made that one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// A number that the requests of one session share. A request outside any session has one of its own.
+    pub session: u32,
+    /// 0 for the session's main line of turns, and a number of its own for each sub-agent.
+    pub agent: u32,
+    /// The earlier request whose answer this one waits for. A sub-agent's first request follows the answer
+    /// that started the sub-agent.
+    pub follows: Option<u32>,
+    /// On a sub-agent's last request: the parent's later request, which waits for this answer too.
+    pub awaited_by: Option<u32>,
+    /// The pause between the end of the last awaited answer and this request. Without one, the request is
+    /// sent at its own time, or when that answer ends if that is later.
+    pub think_s: Option<f64>,
+}
+
+impl Turn {
+    /// A turn of the session's main line that follows nothing yet. See [`Trace::chain_turns`].
+    pub fn of_session(session: u32) -> Self {
+        Self { session, ..Self::default() }
+    }
+}
+
+/// Requests in order of arrival. Each optional table has one entry for each request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trace {
     pub requests: Vec<Request>,
-    /// Which prompts share a prefix, if the trace says.
+    /// Which prompts share a prefix, if the trace says. Ids mean the same in every session.
     pub hashes: Option<BlockHashes>,
+    /// Which requests form sessions. Their times are those of the server that made the log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<Vec<Turn>>,
+    /// The prompt tokens that the logging server found in its cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_tokens: Option<Vec<u32>>,
+    /// The workload that each request belongs to. Class 0 has the highest priority.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub classes: Option<Vec<u8>>,
+}
+
+impl FromIterator<Request> for Trace {
+    fn from_iter<I: IntoIterator<Item = Request>>(requests: I) -> Self {
+        Self::new(requests.into_iter().collect())
+    }
 }
 
 impl Trace {
+    /// Requests that have nothing to do with each other.
+    pub fn new(requests: Vec<Request>) -> Self {
+        Self { requests, ..Self::default() }
+    }
+
+    pub fn with_hashes(self, hashes: BlockHashes) -> Self {
+        Self { hashes: Some(hashes), ..self }
+    }
+
+    pub fn with_turns(self, turns: Vec<Turn>) -> Self {
+        assert_eq!(turns.len(), self.requests.len(), "each request needs a turn");
+        Self { turns: Some(turns), ..self }
+    }
+
+    pub fn with_cached_tokens(self, cached_tokens: Vec<u32>) -> Self {
+        assert_eq!(cached_tokens.len(), self.requests.len(), "each request needs a count of cached tokens");
+        Self { cached_tokens: Some(cached_tokens), ..self }
+    }
+
+    pub fn with_classes(self, classes: Vec<u8>) -> Self {
+        assert_eq!(classes.len(), self.requests.len(), "each request needs a class");
+        Self { classes: Some(classes), ..self }
+    }
+
+    /// Makes each turn that follows nothing follow the previous request of its session and agent. This is for
+    /// logs that name only each row's session, and the requests must be in order of arrival.
+    pub fn chain_turns(&mut self) {
+        let mut latest = FxHashMap::default();
+        for (index, turn) in (0..).zip(self.turns.iter_mut().flatten()) {
+            turn.follows = turn.follows.or(latest.insert((turn.session, turn.agent), index));
+        }
+    }
+
+    /// How many sessions the requests form, if the trace has sessions.
+    pub fn session_count(&self) -> Option<usize> {
+        let sessions = self.turns.as_ref()?.iter().map(|turn| turn.session);
+        Some(sessions.collect::<FxHashSet<_>>().len())
+    }
+
+    /// The class of the request at this index: 0 if the trace has no classes.
+    pub fn class_of(&self, request: usize) -> u8 {
+        self.classes.as_ref().map_or(0, |classes| classes[request])
+    }
+
     /// From the first arrival to the last.
     pub fn duration_s(&self) -> f64 {
         let ends = self.requests.first().zip(self.requests.last());
@@ -59,13 +146,28 @@ impl Trace {
 
     /// These requests as a trace of their own, which starts at 0.
     pub fn slice(&self, requests: Range<usize>) -> Self {
-        let hashes = self.hashes.as_ref().map(|hashes| hashes.select(requests.clone()));
-        let mut slice = Self { requests: self.requests[requests].to_vec(), hashes };
+        let mut slice = self.select(requests);
         slice.start_at_zero();
         slice
     }
 
-    /// Makes the same requests arrive this many times as fast.
+    /// The requests at these indices, in this order, with their times and all that is known about them.
+    /// A turn whose predecessor is left out follows the nearest earlier one that is kept.
+    pub fn select(&self, indices: impl IntoIterator<Item = usize, IntoIter: Clone>) -> Self {
+        fn pick<T: Copy>(table: &[T], indices: impl Iterator<Item = usize>) -> Vec<T> {
+            indices.map(|index| table[index]).collect()
+        }
+        let indices = indices.into_iter();
+        Self {
+            requests: pick(&self.requests, indices.clone()),
+            hashes: self.hashes.as_ref().map(|hashes| hashes.select(indices.clone())),
+            turns: self.turns.as_ref().map(|turns| select_turns(turns, indices.clone())),
+            cached_tokens: self.cached_tokens.as_ref().map(|cached| pick(cached, indices.clone())),
+            classes: self.classes.as_ref().map(|classes| pick(classes, indices.clone())),
+        }
+    }
+
+    /// Makes the same requests arrive this many times as fast. Pauses within sessions stay as they are.
     pub fn scale_rate(&mut self, factor: f64) {
         self.requests.iter_mut().for_each(|request| request.arrival_s /= factor);
     }
@@ -75,21 +177,31 @@ impl Trace {
         self.requests.iter_mut().for_each(|request| request.arrival_s -= start_s);
     }
 
+    fn has_tables(&self) -> bool {
+        self.hashes.is_some()
+            || self.turns.is_some()
+            || self.cached_tokens.is_some()
+            || self.classes.is_some()
+    }
+
     pub(crate) fn retain(&mut self, keep: impl Fn(&Request) -> bool) {
-        let kept = (0..self.requests.len()).filter(|&index| keep(&self.requests[index]));
-        self.hashes = self.hashes.as_ref().map(|hashes| hashes.select(kept));
-        self.requests.retain(keep);
+        if self.has_tables() {
+            *self = self.select((0..self.requests.len()).filter(|&index| keep(&self.requests[index])));
+        } else {
+            self.requests.retain(keep);
+        }
         self.start_at_zero();
     }
 
-    /// Requests that arrive together keep their order.
-    pub(crate) fn sort(&mut self) {
-        if let Some(hashes) = &mut self.hashes {
-            let mut order: Vec<_> = (0..self.requests.len()).collect();
-            order.sort_by(|&a, &b| self.requests[a].arrival_s.total_cmp(&self.requests[b].arrival_s));
-            *hashes = hashes.select(order);
+    /// Puts the requests in order of arrival; those that arrive together keep their order. A turn that is
+    /// dated before an answer that it waits for no longer waits for it, so that no turns wait in a circle.
+    pub fn sort(&mut self) {
+        if !self.has_tables() {
+            return self.requests.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
         }
-        self.requests.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
+        let mut order: Vec<_> = (0..self.requests.len()).collect();
+        order.sort_by(|&a, &b| self.requests[a].arrival_s.total_cmp(&self.requests[b].arrival_s));
+        *self = self.select(order.iter().copied());
     }
 
     /// Drops the ids that lie beyond the end of their prompt.
@@ -103,6 +215,28 @@ impl Trace {
             *hashes = trimmed;
         }
     }
+}
+
+/// The turns at these indices, with their links renumbered.
+fn select_turns(turns: &[Turn], indices: impl Iterator<Item = usize> + Clone) -> Vec<Turn> {
+    let mut new_index = vec![None; turns.len()];
+    (0..).zip(indices.clone()).for_each(|(new, old)| new_index[old] = Some(new));
+    let mut nearest_kept = new_index.clone();
+    for (old, turn) in turns.iter().enumerate() {
+        nearest_kept[old] =
+            nearest_kept[old].or(turn.follows.and_then(|before| nearest_kept[before as usize]));
+    }
+    let renumber = |(own, old): (u32, usize)| {
+        let turn = turns[old];
+        let follows = turn.follows.and_then(|before| nearest_kept[before as usize]);
+        let awaited_by = turn.awaited_by.and_then(|later| new_index[later as usize]);
+        Turn {
+            follows: follows.filter(|&before| before < own),
+            awaited_by: awaited_by.filter(|&later| later > own),
+            ..turn
+        }
+    };
+    (0..).zip(indices).map(renumber).collect()
 }
 
 /// One id for each block of each prompt. Prompts share as many tokens as their leading ids agree.

@@ -155,7 +155,7 @@ impl Traffic {
         let count = self.requests.unwrap_or_else(|| synthetic::default_requests(rate));
         let spread = self.spread.unwrap_or(0.0);
         let requests = synthetic::lengths(count, prompt, output, spread, self.seed.unwrap_or(0))?;
-        let mut trace = Trace { requests, hashes: None };
+        let mut trace = Trace::new(requests);
         self.time(&mut trace, rate)?;
         let lengths =
             if spread > 0.0 { format!("lengths with spread {spread}") } else { "fixed lengths".into() };

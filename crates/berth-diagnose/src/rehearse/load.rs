@@ -113,7 +113,7 @@ impl Rebuilt {
                 let prompt_tokens = prompt.min(longest - 1);
                 Request { arrival_s, prompt_tokens, output_tokens: output.min(longest - prompt_tokens) }
             });
-        let trace = Trace { requests: requests.collect(), hashes: None };
+        let trace = Trace::new(requests.collect());
 
         let shared =
             figures.prefix_hit_ratio.filter(|ratio| *ratio >= MIN_HIT_RATIO).map(|ratio| ratio * prompt);

@@ -20,7 +20,7 @@ fn deployment(layout: Layout) -> Deployment {
 fn run(layout: Layout, prompt_tokens: u32, output: u32, slowdown: f64) -> Replay {
     let request =
         |n: u32| Request { arrival_s: 0.0, prompt_tokens, output_tokens: output * (90 + n * 8 % 21) / 100 };
-    let trace = Trace { requests: (0..400).map(request).collect(), hashes: None };
+    let trace = Trace::new((0..400).map(request).collect());
     let mut workload = Workload::new(&trace);
     workload.concurrency = Some(40);
     let mut options = ReplayOptions { slowdown, ..ReplayOptions::default() };

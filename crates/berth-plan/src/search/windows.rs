@@ -32,7 +32,7 @@ pub(super) fn busiest(trace: &Trace) -> Option<(Trace, Vec<f32>)> {
         return None;
     }
     let hashes = trace.hashes.as_ref().map(|hashes| BlockHashes::new(hashes.block_tokens()));
-    let (mut sample, mut weights) = (Trace { requests: Vec::new(), hashes }, Vec::new());
+    let (mut sample, mut weights) = (Trace { hashes, ..Trace::default() }, Vec::new());
     for stratum in strata(windows.len(), count) {
         let stratum = &windows[stratum];
         let judged = &stratum[(stratum.len() - 1) / 2].1;
@@ -93,7 +93,7 @@ mod tests {
             prompt_tokens: if (90_000..93_000).contains(&index) { 1000 } else { 100 },
             output_tokens: 10,
         };
-        Trace { requests: (0..150_000).map(request).collect(), hashes: None }
+        Trace::new((0..150_000).map(request).collect())
     }
 
     #[test]

@@ -12,7 +12,7 @@ fn conversation(prompts: &[&[u64]]) -> Trace {
     prompts.iter().for_each(|ids| hashes.push(ids));
     let requests =
         prompts.iter().zip(0..).map(|(ids, minute)| (f64::from(minute) * 60.0, 512 * ids.len() as u32, 2));
-    Trace { hashes: Some(hashes), ..trace(requests) }
+    trace(requests).with_hashes(hashes)
 }
 
 fn cached(deployment: &Deployment, trace: &Trace) -> Vec<u32> {

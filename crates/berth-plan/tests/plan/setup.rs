@@ -23,7 +23,7 @@ pub fn replica(deployment: &Deployment) -> Replica {
 
 /// From arrival, prompt and output.
 pub fn trace(requests: impl IntoIterator<Item = (f64, u32, u32)>) -> Trace {
-    Trace { requests: requests.into_iter().map(Request::from).collect(), hashes: None }
+    Trace::new(requests.into_iter().map(Request::from).collect())
 }
 
 pub fn burst(count: usize, prompt: u32, output: u32) -> Trace {

@@ -26,7 +26,7 @@ fn run(items: &str, horizon: f64) -> Report {
 fn trace(rows: &[(f64, u32, u32)]) -> Trace {
     let request =
         |&(arrival_s, prompt_tokens, output_tokens)| Request { arrival_s, prompt_tokens, output_tokens };
-    Trace { requests: rows.iter().map(request).collect(), hashes: None }
+    Trace::new(rows.iter().map(request).collect())
 }
 
 fn replay(items: &str, trace: &Trace) -> Report {

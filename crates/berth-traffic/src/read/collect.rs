@@ -51,7 +51,7 @@ impl Collector {
             usual_block_tokens: fields.usual_block_tokens,
             possible_block_tokens: 1..=u32::MAX,
             timed: fields.time.is_some(),
-            trace: Trace { requests: Vec::new(), hashes: fields.hashes.map(|_| BlockHashes::new(1)) },
+            trace: Trace { hashes: fields.hashes.map(|_| BlockHashes::new(1)), ..Trace::default() },
             origin: Origin { format: fields.format.to_owned(), ..Origin::default() },
         }
     }
