@@ -1,74 +1,35 @@
 //! A deployment as a serQ program.
+//!
+//! Each part of a deployment has a writer of its own, and [`Source::text`] puts their lines in order:
+//!
+//! | Writer | Writes |
+//! |---|---|
+//! | [`engine`] | one replica: its device, scheduler and step cost |
+//! | [`engine_pool`] | a pool of identical replicas, and the transfer of KV between two pools |
+//! | [`cache`] | what a replica keeps of a prompt for later requests |
+//! | [`router`] | the choice of a replica |
+//! | [`workload`] | how requests arrive, and which of them go first |
+
+mod cache;
+mod engine;
+mod engine_pool;
+mod router;
+mod text;
+mod workload;
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use berth_catalog::{EngineKind, Schedule};
-use berth_physics::Replica;
-use minijinja::Environment;
-use serde::Serialize;
-
-use crate::deployment::{Deployment, Group, Running};
+use crate::deployment::{Deployment, Running};
 use crate::error::{Error, Result, within};
-use crate::features::{Routing, Speculation};
 use crate::fleet::Fleet;
 use crate::workload::Workload;
+use engine_pool::Pools;
+use text::Text;
 
-/// Names in `fleet.sq.j2`.
+/// Names in the program, by which a replay finds its figures.
 pub(crate) const SERVING_QUEUE: &str = "replica";
 pub(crate) const PREFILL_QUEUE: &str = "prefiller";
 pub(crate) const CHOSEN_REPLICA: &str = "j";
-
-/// SGLang holds back a share of each request's remaining output, which decays from 0.7 to 0.1.
-const SGLANG_OUTPUT_RESERVE: f64 = 0.3;
-/// Under cache affinity, a whole cached prompt is worth waiting behind this many more requests.
-const AFFINITY_REQUESTS: u32 = 8;
-/// The handshake before a transfer of KV.
-const TRANSFER_LATENCY_S: f64 = 0.002;
-
-static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut templates = Environment::new();
-    let syntax =
-        minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
-    templates.set_syntax(syntax.expect("the syntax is valid"));
-    templates.add_template("fleet", include_str!("fleet.sq.j2")).expect("the template is valid");
-    templates
-});
-
-#[derive(Serialize)]
-struct FleetText<'a> {
-    title: &'a str,
-    trace_file: Option<&'a str>,
-    concurrency: Option<u32>,
-    serving: EngineText,
-    prefill: Option<EngineText>,
-    front_end: String,
-    prefix: Option<String>,
-    routing: Routing,
-    affinity_requests: u32,
-    transfer_latency_s: f64,
-}
-
-#[derive(Serialize)]
-struct EngineText {
-    replicas: u32,
-    kv_capacity: u64,
-    kv_options: String,
-    block: u32,
-    max_num_seqs: u32,
-    max_num_batched_tokens: u32,
-    chunk: String,
-    whole_prompts: bool,
-    prefill_first: bool,
-    output_reserve: f64,
-    resumes: bool,
-    functions: Vec<String>,
-    forward: String,
-    emits: Option<f64>,
-    depth: u32,
-    lookahead: bool,
-    link_tokens_s: f64,
-}
 
 /// A deployment under some traffic, with every step `slowdown` times as long.
 pub(crate) struct Source<'a> {
@@ -81,80 +42,26 @@ pub(crate) struct Source<'a> {
 impl Source<'_> {
     pub(crate) fn text(&self, title: &str, trace_file: Option<&str>) -> Result<String> {
         within("--slowdown", self.slowdown, 0.01..=100.0)?;
-        let Self { deployment, running, workload, .. } = *self;
-        let mut serving =
-            self.engine(&deployment.serving, &running.serving, deployment.features.speculation.as_ref());
-        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
-        serving.prefill_first &= prefill.is_none();
-        let text = FleetText {
-            title,
-            trace_file,
-            concurrency: workload.concurrency,
-            serving,
-            prefill: prefill.map(|(group, replica)| self.engine(group, replica, None)),
-            front_end: running.serving.cost.front_end_program("new"),
-            prefix: running.caches_prefixes.then(|| match workload.shared_prefix_tokens {
-                Some(tokens) => format!("prefix (0: {tokens}, serial: inf)"),
-                None => "prefix trace".into(),
-            }),
-            routing: deployment.features.routing,
-            affinity_requests: AFFINITY_REQUESTS,
-            transfer_latency_s: TRANSFER_LATENCY_S,
-        };
-        let template = TEMPLATES.get_template("fleet").expect("the template was added");
-        template.render(minijinja::value::Serde(text)).map_err(Error::new)
-    }
-
-    fn engine(&self, group: &Group, replica: &Replica, speculation: Option<&Speculation>) -> EngineText {
-        let (settings, pool, features) = (&replica.settings, &replica.pool, &self.deployment.features);
-        let cost = replica.cost.slowed(self.slowdown);
-        let mut step = speculation.map_or(cost, |draft| cost.verifying(draft.draft_tokens)).program();
-        if let Some(draft) = speculation {
-            let draft_s = draft.draft_cost * cost.step_s(&replica.decode_batch(1.0, 0.0));
-            step.functions.push("// Drafting, one token after another.".into());
-            step.functions
-                .push(format!("draft_s (decodes) = min(decodes, 1) * {} * {draft_s:e};", draft.draft_tokens));
-            step.forward += " + draft_s(batch.decoding)";
-        }
-        let mut kv_options = format!("block {};", pool.block);
-        if pool.window_share > 0.0 {
-            kv_options += &format!(" window ({}) share ({});", pool.window_tokens, pool.window_share);
-        }
-        if pool.state > 0.0 {
-            kv_options += &format!(" state ({});", pool.state);
-        }
-        let link_bytes_s = features.kv_link_gb_s.unwrap_or(settings.node_link_gb_s) * 1e9;
-        EngineText {
-            replicas: group.replicas - features.spare,
-            kv_capacity: pool.capacity as u64,
-            kv_options,
-            block: pool.block,
-            max_num_seqs: settings.max_num_seqs,
-            max_num_batched_tokens: settings.max_num_batched_tokens,
-            chunk: match settings.attention_dp() {
-                1 => String::new(),
-                _ => format!(" each at most ({})", settings.chunk_tokens()),
-            },
-            whole_prompts: replica.chunk_tokens().is_infinite()
-                && self.workload.trace.requests.iter().all(|r| r.prompt_tokens <= settings.chunk_tokens()),
-            prefill_first: settings.schedule == Schedule::PrefillFirst,
-            output_reserve: match (settings.schedule, settings.engine.kind) {
-                (Schedule::NoEvict, _) => 1.0,
-                (_, EngineKind::Sglang) => SGLANG_OUTPUT_RESERVE,
-                _ => 0.0,
-            },
-            resumes: features.prefix_caching
-                && settings.schedule != Schedule::NoEvict
-                && pool.state == 0.0
-                && pool.window_share == 0.0,
-            functions: step.functions,
-            forward: step.forward,
-            emits: speculation.map(Speculation::tokens_per_step),
-            depth: settings.pp,
-            lookahead: cost.lookahead(),
-            // Each chip moves its own part of the cache, so ranks that hold copies move them too.
-            link_tokens_s: (link_bytes_s * pool.capacity / replica.memory.kv_bytes).ceil(),
-        }
+        let (pools, mut out) = (Pools::new(self), Text::default());
+        out.line(format!("// {title}"));
+        out.line("// Times are in seconds and sizes in tokens. Run it with `berth simulate`.");
+        pools.write_constants(&mut out);
+        out.blank_line();
+        out.block("fn main()", |out| {
+            out.line("// HTTP and tokenising.");
+            out.line("stage front_end : delay;");
+            out.blank_line();
+            pools.write_declarations(out);
+            out.blank_line();
+            workload::write_arrivals(out, self.workload, trace_file);
+            out.blank_line();
+            out.block("server", |out| {
+                let front_end_s = self.running.serving.cost.front_end_program("new");
+                out.line(format!("run front_end (cost(front_end, {front_end_s}));"));
+                pools.write_request_path(out);
+            });
+        });
+        Ok(out.finish())
     }
 }
 

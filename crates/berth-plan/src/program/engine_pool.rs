@@ -1,0 +1,119 @@
+//! Writes pools of identical replicas, the transfer of KV between two pools, and a request's path through them.
+
+use super::engine::{Engine, Role};
+use super::router::Router;
+use super::text::Text;
+use super::{CHOSEN_REPLICA, PREFILL_QUEUE, SERVING_QUEUE, Source};
+use crate::deployment::Group;
+use crate::features::Features;
+
+/// The handshake before a transfer of KV.
+const TRANSFER_LATENCY_S: f64 = 0.002;
+/// The attribute that holds the index of a request's prefill replica.
+const CHOSEN_PREFILLER: &str = "i";
+
+/// The pools of a deployment.
+pub(super) struct Pools<'a> {
+    prefill: Option<Pool<'a>>,
+    serving: Pool<'a>,
+}
+
+impl<'a> Pools<'a> {
+    pub(super) fn new(source: &'a Source<'a>) -> Self {
+        let Source { deployment, running, .. } = source;
+        let pool = |group: &Group, replica, role| Pool {
+            engine: Engine::new(source, replica, role),
+            replicas: group.replicas - deployment.features.spare,
+            features: &deployment.features,
+        };
+        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
+        let role = if prefill.is_some() { Role::Decode } else { Role::Both };
+        Self {
+            prefill: prefill.map(|(group, replica)| pool(group, replica, Role::Prefill)),
+            serving: pool(&deployment.serving, &running.serving, role),
+        }
+    }
+
+    /// Writes what stands above `fn main()`.
+    pub(super) fn write_constants(&self, out: &mut Text) {
+        if self.prefill.is_some() {
+            out.line("use \"std/kvt\";\nuse \"std/share\";");
+        }
+        out.blank_line();
+        for pool in self.prefill.iter().chain([&self.serving]) {
+            out.line(format!("let {} = {};", pool.size_name(), pool.replicas));
+        }
+    }
+
+    pub(super) fn write_declarations(&self, out: &mut Text) {
+        let Some(prefill) = &self.prefill else { return self.serving.write_queue(out) };
+        prefill.write_queue(out);
+        out.blank_line();
+        self.serving.write_queue(out);
+        out.line(format!(
+            "kvt.nixl_pull ({PREFILL_QUEUE}, {SERVING_QUEUE}, latency = {TRANSFER_LATENCY_S}, share = share.maxmin);"
+        ));
+    }
+
+    /// Writes the statements that route a request and serve it.
+    pub(super) fn write_request_path(&self, out: &mut Text) {
+        let mut decode = format!("{SERVING_QUEUE}[{CHOSEN_REPLICA}].decode (new)");
+        if let Some(prefill) = &self.prefill {
+            prefill.write_choice(out, CHOSEN_PREFILLER);
+            out.line(format!("{PREFILL_QUEUE}[{CHOSEN_PREFILLER}].prefill (new);"));
+            decode += &format!(" from {PREFILL_QUEUE}[{CHOSEN_PREFILLER}]");
+        }
+        self.serving.write_choice(out, CHOSEN_REPLICA);
+        out.line(decode + ";");
+    }
+}
+
+/// Identical replicas behind one router: a queue family of the program.
+struct Pool<'a> {
+    engine: Engine<'a>,
+    /// Those that are up, so without the spares.
+    replicas: u32,
+    features: &'a Features,
+}
+
+impl Pool<'_> {
+    /// The constant that holds the number of replicas.
+    fn size_name(&self) -> String {
+        format!("{}s", self.engine.queue())
+    }
+
+    fn write_queue(&self, out: &mut Text) {
+        let (queue, role) = (self.engine.queue(), self.engine.role);
+        let entry = if role == Role::Prefill { "prefill" } else { "decode" };
+        out.block(format!("queue {queue}[{}] : {entry}", self.size_name()), |out| {
+            self.engine.write(out);
+            if role != Role::Both {
+                out.line(format!("nic ps({});  // tokens of KV a second", self.link_tokens_s()));
+            }
+            out.blank_line();
+            match role {
+                Role::Both => out.line(format!("decode (prompt) {{ {queue} (prompt, out); }}")),
+                Role::Decode => {
+                    out.line(format!("decode (prompt) from {PREFILL_QUEUE} {{ {queue} (prompt, out); }}"));
+                }
+                Role::Prefill => {
+                    out.line("// The prompt's KV stays here until a decoding replica has read it.");
+                    out.block("prefill (prompt)", |out| self.engine.cache.write_leased_prefill(out, queue));
+                }
+            }
+        });
+    }
+
+    /// Each chip moves its own part of the cache, so ranks that hold copies move them too.
+    fn link_tokens_s(&self) -> f64 {
+        let replica = self.engine.replica;
+        let link_bytes_s = self.features.kv_link_gb_s.unwrap_or(replica.settings.node_link_gb_s) * 1e9;
+        (link_bytes_s * replica.pool.capacity / replica.memory.kv_bytes).ceil()
+    }
+
+    fn write_choice(&self, out: &mut Text, member: &str) {
+        let (queue, ready) = (self.engine.queue(), &self.size_name());
+        Router { routing: self.features.routing, queue, ready, cache: &self.engine.cache }
+            .write_choice(out, member);
+    }
+}
