@@ -12,16 +12,16 @@ use crate::session_trace::{TraceTurn, read_trace};
 pub(crate) enum Source<'a> {
     None,
     Sessions { sessions: Vec<Vec<TraceTurn>>, ordered: bool },
-    Requests(Cow<'a, Trace>),
+    Requests(Box<Cow<'a, Trace>>),
 }
 
 impl<'a> Source<'a> {
     /// Reads the workload's file, unless `arrive trace` is given its requests.
     pub(crate) fn open(workload: &Workload, requests: Option<&'a Trace>) -> Result<Self> {
         Ok(match (&workload.arrive, requests, &workload.trace) {
-            (Arrive::Trace { .. }, Some(trace), _) => Self::Requests(Cow::Borrowed(trace)),
+            (Arrive::Trace { .. }, Some(trace), _) => Self::Requests(Box::new(Cow::Borrowed(trace))),
             (Arrive::Trace { .. }, None, Some(file)) => {
-                Self::Requests(Cow::Owned(Trace::read(&file.path).or_else(fail)?.trace))
+                Self::Requests(Box::new(Cow::Owned(Trace::read(&file.path).or_else(fail)?.trace)))
             }
             (Arrive::Trace { .. }, None, None) => {
                 return fail(

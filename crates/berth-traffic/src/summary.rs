@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Request, Trace};
+use crate::{Request, Trace, UnlimitedCaches};
 
 const MINUTE_S: f64 = 60.0;
 
@@ -50,27 +50,41 @@ impl Lengths {
 }
 
 impl Trace {
+    /// The figures of the requests that count, but for `longest_tokens`, which a fleet must serve in any case.
     pub fn summary(&self) -> Summary {
+        let mut summary = match self.counts_everything() {
+            true => self.summary_of_all(),
+            false => self.select(self.counted_requests()).summary_of_all(),
+        };
+        summary.longest_tokens = self.requests.iter().map(Request::total_tokens).max().unwrap_or_default();
+        summary.prefix_hit_ratio =
+            self.reusable_tokens().map(|hits| hits as f64 / summary.prompt_tokens.total.max(1) as f64);
+        summary
+    }
+
+    fn summary_of_all(&self) -> Summary {
         let (requests, duration_s) = (&self.requests, self.duration_s());
         let prompt_tokens = Lengths::of(requests.iter().map(|request| request.prompt_tokens).collect());
         Summary {
             requests: requests.len() as u64,
             duration_s,
-            rate_rps: self.rate_rps(),
+            rate_rps: (duration_s > 0.0).then(|| requests.len() as f64 / duration_s),
             peak_rate_rps: (duration_s >= MINUTE_S)
                 .then(|| self.busiest(MINUTE_S, |_| 1.0).len() as f64 / MINUTE_S),
             gap_cv: (duration_s > 0.0).then(|| self.gap_cv()),
             output_tokens: Lengths::of(requests.iter().map(|request| request.output_tokens).collect()),
-            longest_tokens: requests.iter().map(Request::total_tokens).max().unwrap_or_default(),
+            longest_tokens: 0,
             block_tokens: self.hashes.as_ref().map(|hashes| hashes.block_tokens()),
-            prefix_hit_ratio: self.reusable_tokens().map(|hits| hits as f64 / prompt_tokens.total as f64),
+            prefix_hit_ratio: None,
             prompt_tokens,
         }
     }
 
-    /// Requests over the duration; none if they all arrive at once.
+    /// The requests that count over their duration; none if they all arrive at once.
     pub fn rate_rps(&self) -> Option<f64> {
-        (self.duration_s() > 0.0).then(|| self.requests.len() as f64 / self.duration_s())
+        let counted = &self.requests[self.counted_range()];
+        let duration_s = counted.last()?.arrival_s - counted.first()?.arrival_s;
+        (duration_s > 0.0).then(|| counted.len() as f64 / duration_s)
     }
 
     fn gap_cv(&self) -> f64 {
@@ -80,15 +94,23 @@ impl Trace {
         (gaps.map(|gap_s| (gap_s - mean_s).powi(2)).sum::<f64>() / count).sqrt() / mean_s
     }
 
-    /// Σ min(leading ids seen before × block, prompt).
+    /// The prompt tokens of the requests that count which one cache without a limit would hold.
     fn reusable_tokens(&self) -> Option<u64> {
-        let hashes = self.hashes.as_ref()?;
-        let mut seen = FxHashSet::<u64>::default();
+        let (prefixes, counted) = (self.prefixes(None)?, self.counted_range());
+        let (mut cache, mut seen) = (UnlimitedCaches::new(&prefixes), FxHashSet::<u64>::default());
         let hits = self.requests.iter().enumerate().map(|(index, request)| {
-            let ids = hashes.of(index);
-            let leading = ids.iter().take_while(|id| seen.contains(id)).count();
-            seen.extend(&ids[leading..]);
-            (leading as u64 * u64::from(hashes.block_tokens())).min(request.prompt_tokens.into())
+            let hit = match self.hashes.as_ref().filter(|hashes| !hashes.of(index).is_empty()) {
+                // The publishers of traces count the leading ids that were seen before, wherever that was.
+                Some(hashes) => {
+                    let ids = hashes.of(index);
+                    let leading = ids.iter().take_while(|id| seen.contains(id)).count();
+                    seen.extend(&ids[leading..]);
+                    leading as u64 * u64::from(hashes.block_tokens())
+                }
+                None => cache.add(0, index).into(),
+            };
+            let counts = counted.contains(&index) && self.may_count(index);
+            if counts { hit.min(request.prompt_tokens.into()) } else { 0 }
         });
         Some(hits.sum())
     }

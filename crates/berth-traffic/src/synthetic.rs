@@ -8,14 +8,25 @@ use rand_distr::{Distribution, Gamma, LogNormal};
 use crate::Request;
 use crate::trace::MAX_TOKENS;
 
+/// Clients that send single requests are warm after this many each, and are then measured on this many.
+pub(crate) const WARMUP_REQUESTS_OF_A_CLIENT: u32 = 2;
+const COUNTED_REQUESTS_OF_A_CLIENT: u32 = 10;
+/// Enough for a p99.
+const LEAST_REQUESTS: u32 = 2_000;
+
 #[derive(Clone, Copy)]
-enum Stream {
+pub(crate) enum Stream {
     Gaps,
     Prompts,
     Outputs,
+    Turns = 16,
+    TurnTokens,
+    Pauses,
+    Copies,
+    Rewrites,
 }
 
-fn random(seed: u64, stream: Stream) -> ChaCha8Rng {
+pub(crate) fn random(seed: u64, stream: Stream) -> ChaCha8Rng {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     random.set_stream(stream as u64);
     random
@@ -23,7 +34,13 @@ fn random(seed: u64, stream: Stream) -> ChaCha8Rng {
 
 /// Ten minutes of traffic, with enough requests for a p99 and no more than a steady state needs.
 pub(crate) fn default_requests(rate_rps: f64) -> u64 {
-    (rate_rps * 600.0).clamp(2_000.0, 50_000.0).max(rate_rps * 120.0).round() as u64
+    (rate_rps * 600.0).clamp(LEAST_REQUESTS.into(), 50_000.0).max(rate_rps * 120.0).round() as u64
+}
+
+pub(crate) fn default_closed_requests(clients: u32) -> u64 {
+    u64::from(
+        WARMUP_REQUESTS_OF_A_CLIENT * clients + LEAST_REQUESTS.max(COUNTED_REQUESTS_OF_A_CLIENT * clients),
+    )
 }
 
 /// Lognormal lengths with these means, whose standard deviation is `spread` times the mean.
@@ -50,4 +67,11 @@ pub(crate) fn time(requests: &mut [Request], rate_rps: f64, shape: f64, seed: u6
         requests.iter_mut().for_each(|request| request.arrival_s = request.arrival_s / clock * duration_s);
     }
     Ok(())
+}
+
+/// The times that [`time`] would give to this many requests.
+pub(crate) fn times(count: usize, rate_per_s: f64, shape: f64, seed: u64) -> Result<Vec<f64>> {
+    let mut requests = vec![Request::from((0.0, 1, 1)); count];
+    time(&mut requests, rate_per_s, shape, seed)?;
+    Ok(requests.iter().map(|request| request.arrival_s).collect())
 }

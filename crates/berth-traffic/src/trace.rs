@@ -5,6 +5,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::{Playback, Prefixes};
+
 /// The most requests in a trace: 800 MB of memory, and twice Azure's week of conversations.
 pub(crate) const MAX_REQUESTS: u64 = 50_000_000;
 
@@ -85,6 +87,15 @@ pub struct Trace {
     /// The workload that each request belongs to. Class 0 has the highest priority.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub classes: Option<Vec<u8>>,
+    /// What the requests share, where that cannot be worked out from the tables above: in copies of sessions
+    /// and in merged traces. Read it through [`Trace::prefixes`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_prefixes: Option<Prefixes>,
+    /// False for a request that is served but left out of every figure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<Vec<bool>>,
+    #[serde(default)]
+    pub playback: Playback,
 }
 
 impl FromIterator<Request> for Trace {
@@ -146,9 +157,18 @@ impl Trace {
 
     /// These requests as a trace of their own, which starts at 0.
     pub fn slice(&self, requests: Range<usize>) -> Self {
-        let mut slice = self.select(requests);
+        let mut slice = self.part(requests);
         slice.start_at_zero();
         slice
+    }
+
+    /// [`Trace::select`] for a part that is played by itself, to which the whole's warm-up does not apply.
+    pub(crate) fn part(&self, indices: impl Iterator<Item = usize> + Clone) -> Self {
+        let (range, mut part) = (self.counted_range(), self.select(indices.clone()));
+        let counts = indices.map(|index| range.contains(&index) && self.may_count(index));
+        part.counted = counts.clone().any(|counts| !counts).then(|| counts.collect());
+        part.playback = Playback { concurrency: self.playback.concurrency, ..Playback::default() };
+        part
     }
 
     /// The requests at these indices, in this order, with their times and all that is known about them.
@@ -164,12 +184,18 @@ impl Trace {
             turns: self.turns.as_ref().map(|turns| select_turns(turns, indices.clone())),
             cached_tokens: self.cached_tokens.as_ref().map(|cached| pick(cached, indices.clone())),
             classes: self.classes.as_ref().map(|classes| pick(classes, indices.clone())),
+            stated_prefixes: self.stated_prefixes.as_ref().map(|prefixes| prefixes.select(indices.clone())),
+            counted: self.counted.as_ref().map(|counted| pick(counted, indices.clone())),
+            playback: self.playback,
         }
     }
 
-    /// Makes the same requests arrive this many times as fast. Pauses within sessions stay as they are.
+    /// Makes the same requests arrive this many times as fast, with pauses that are as much shorter.
+    /// For more users at the same pace, see [`Trace::grown`].
     pub fn scale_rate(&mut self, factor: f64) {
         self.requests.iter_mut().for_each(|request| request.arrival_s /= factor);
+        let pauses = self.turns.iter_mut().flatten().filter_map(|turn| turn.think_s.as_mut());
+        pauses.for_each(|think_s| *think_s /= factor);
     }
 
     pub(crate) fn start_at_zero(&mut self) {
@@ -182,6 +208,8 @@ impl Trace {
             || self.turns.is_some()
             || self.cached_tokens.is_some()
             || self.classes.is_some()
+            || self.stated_prefixes.is_some()
+            || self.counted.is_some()
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&Request) -> bool) {
@@ -199,9 +227,13 @@ impl Trace {
         if !self.has_tables() {
             return self.requests.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
         }
+        *self = self.select(self.order_of_arrival().iter().copied());
+    }
+
+    pub(crate) fn order_of_arrival(&self) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.requests.len()).collect();
         order.sort_by(|&a, &b| self.requests[a].arrival_s.total_cmp(&self.requests[b].arrival_s));
-        *self = self.select(order.iter().copied());
+        order
     }
 
     /// Drops the ids that lie beyond the end of their prompt.

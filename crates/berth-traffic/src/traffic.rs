@@ -8,14 +8,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::trace::{MAX_REQUESTS, MAX_SPAN_S, MAX_TOKENS};
 use crate::window::Window;
-use crate::{MAX_TRACE_BYTES, TimeUnit, TooLong, Trace, read, synthetic};
+use crate::{MAX_TRACE_BYTES, Preset, TimeUnit, TooLong, Trace, read};
 
 const RATES_PER_S: RangeInclusive<f64> = 1e-4..=1e5;
 const RATE_SCALES: RangeInclusive<f64> = 1e-6..=1e6;
 const SPREADS: RangeInclusive<f64> = 0.0..=10.0;
 const BURSTINESSES: RangeInclusive<f64> = 1e-3..=1e6;
+const GROWTHS: RangeInclusive<f64> = 1e-3..=1e4;
+const MAX_TURNS: f64 = 100_000.0;
+const MAX_THINK_S: f64 = 7.0 * 86_400.0;
+/// The most clients or open sessions.
+pub const MAX_CONCURRENCY: u32 = 1_000_000;
 
-/// Either a trace file, or a rate and lengths. Each field is the command line's flag of the same name.
+/// Either a trace file, or a load and lengths. Each field is the command line's flag of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Traffic {
@@ -30,6 +35,22 @@ pub struct Traffic {
     pub spread: Option<f64>,
     /// Shape of the gamma distribution of gaps: 1, the default, is Poisson, and less is burstier.
     pub burstiness: Option<f64>,
+    /// Published figures for the lengths, turns and pauses that are not stated.
+    pub workload: Option<Preset>,
+    /// The turns of a synthetic session, whose first prompt is `prompt`.
+    pub turns: Option<u32>,
+    /// What each later turn adds to the last prompt and its answer; 0 by default.
+    pub turn_tokens: Option<u32>,
+    /// Seconds between an answer and the next turn; 0 by default.
+    pub think: Option<f64>,
+    /// Clients, or sessions that are open at once, in place of arrival times.
+    pub concurrency: Option<u32>,
+    /// Seconds at the start whose requests are served but left out of every figure.
+    pub warmup: Option<f64>,
+    /// This many times the users, over the same hours.
+    pub grow: Option<f64>,
+    /// Takes each turn for a request of its own.
+    pub no_sessions: bool,
     /// How many synthetic requests, or how many of a trace's first.
     pub requests: Option<u64>,
     pub seed: Option<u64>,
@@ -81,29 +102,57 @@ impl Traffic {
             return self.load_from(Input::open(path, MAX_TRACE_BYTES)?, context_tokens);
         }
         self.check_ranges()?;
-        self.shape(self.draw()?, context_tokens)
+        let reading = [
+            self.time_column.as_ref().map(|_| "time-column"),
+            self.prompt_column.as_ref().map(|_| "prompt-column"),
+            self.output_column.as_ref().map(|_| "output-column"),
+            self.time_unit.map(|_| "time-unit"),
+            self.block_tokens.map(|_| "block-tokens"),
+        ];
+        let traffic = self.with_growth_folded_in(false);
+        traffic.check_ranges().map_err(|error| error.remedy("lower `--grow`"))?;
+        let generated = traffic.generate(context_tokens)?;
+        refuse(reading, "needs `--trace`")?;
+        traffic.arrange(generated, false, context_tokens)
     }
 
     /// [`Traffic::load`] with this input as the trace.
     pub fn load_from(&self, input: Input<'_>, context_tokens: Option<u32>) -> Result<Loaded> {
         self.check_ranges()?;
-        let lengths =
-            [self.prompt.map(|_| "prompt"), self.output.map(|_| "output"), self.spread.map(|_| "spread")];
+        let lengths = [
+            self.prompt.map(|_| "prompt"),
+            self.output.map(|_| "output"),
+            self.spread.map(|_| "spread"),
+            self.workload.map(|_| "workload"),
+            self.turns.map(|_| "turns"),
+            self.turn_tokens.map(|_| "turn-tokens"),
+            self.think.map(|_| "think"),
+        ];
         refuse(lengths, "is for synthetic traffic, and a trace has its own lengths")?;
         let name = input.name().to_owned();
-        let (mut loaded, timed) = read::read(input, self)?;
+        let (loaded, timed) = read::read(input, self)?;
+        self.with_growth_folded_in(true)
+            .arrange_trace(loaded, timed, context_tokens)
+            .map_err(|error| error.in_file(name))
+    }
+
+    fn arrange_trace(&self, mut loaded: Loaded, timed: bool, context_tokens: Option<u32>) -> Result<Loaded> {
+        self.check_ranges().map_err(|error| error.remedy("lower `--grow`"))?;
+        if self.no_sessions {
+            loaded.trace.turns = None;
+        }
         if timed {
             refuse([self.burstiness.map(|_| "burstiness")], "cannot change a trace that has its own times")?;
+        } else if self.demand().is_none() {
+            return Err(Error::new("the trace has no arrival times").remedy(
+                "give a rate with `--rate` or users with `--concurrency`, or name the times with `--time-column`",
+            ));
         } else {
-            let rate = self.rate.ok_or_else(|| {
-                Error::new("the trace has no arrival times")
-                    .remedy("give a rate with `--rate`, or name the times with `--time-column`")
-                    .in_file(&name)
-            })?;
-            self.time(&mut loaded.trace, rate)?;
-            loaded.origin.format += &format!(" lengths, {}", self.arrivals());
+            self.give_times(&mut loaded.trace)?;
+            loaded.origin.format +=
+                &self.rate.map_or(String::new(), |_| format!(" lengths, {}", self.arrivals()));
         }
-        self.shape(loaded, context_tokens).map_err(|error| error.in_file(name))
+        self.arrange(loaded, timed, context_tokens)
     }
 
     fn check_ranges(&self) -> Result<()> {
@@ -115,6 +164,12 @@ impl Traffic {
             ("burstiness", self.burstiness, BURSTINESSES),
             ("prompt", self.prompt.map(f64::from), tokens()),
             ("output", self.output.map(f64::from), tokens()),
+            ("turns", self.turns.map(f64::from), 1.0..=MAX_TURNS),
+            ("turn-tokens", self.turn_tokens.map(f64::from), 0.0..=MAX_TOKENS as f64),
+            ("think", self.think, 0.0..=MAX_THINK_S),
+            ("concurrency", self.concurrency.map(f64::from), 1.0..=MAX_CONCURRENCY.into()),
+            ("warmup", self.warmup, 0.0..=MAX_SPAN_S),
+            ("grow", self.grow, GROWTHS),
             ("block-tokens", self.block_tokens.map(f64::from), tokens()),
             ("requests", self.requests.map(|count| count as f64), 1.0..=MAX_REQUESTS as f64),
         ];
@@ -128,84 +183,19 @@ impl Traffic {
         self.window().map(drop)
     }
 
-    fn window(&self) -> Result<Option<Window>> {
+    pub(crate) fn window(&self) -> Result<Option<Window>> {
         self.window.as_deref().map(Window::parse).transpose().map_err(|error| error.about("`--window`"))
     }
 
-    fn draw(&self) -> Result<Loaded> {
-        let (Some(rate), Some(prompt), Some(output)) = (self.rate, self.prompt, self.output) else {
-            let cause = match (self.rate, self.prompt, self.output) {
-                (None, None, None) => "no traffic is given",
-                (None, ..) => "`--rate` is missing",
-                (_, None, _) => "`--prompt` is missing",
-                _ => "`--output` is missing",
-            };
-            return Err(
-                Error::new(cause).remedy("give `--trace FILE`, or `--rate`, `--prompt` and `--output`")
-            );
-        };
-        let reading = [
-            self.time_column.as_ref().map(|_| "time-column"),
-            self.prompt_column.as_ref().map(|_| "prompt-column"),
-            self.output_column.as_ref().map(|_| "output-column"),
-            self.time_unit.map(|_| "time-unit"),
-            self.block_tokens.map(|_| "block-tokens"),
-        ];
-        refuse(reading, "needs `--trace`")?;
-        let count = self.requests.unwrap_or_else(|| synthetic::default_requests(rate));
-        let spread = self.spread.unwrap_or(0.0);
-        let requests = synthetic::lengths(count, prompt, output, spread, self.seed.unwrap_or(0))?;
-        let mut trace = Trace::new(requests);
-        self.time(&mut trace, rate)?;
-        let lengths =
-            if spread > 0.0 { format!("lengths with spread {spread}") } else { "fixed lengths".into() };
-        let origin =
-            Origin { format: format!("synthetic: {}, {lengths}", self.arrivals()), ..Origin::default() };
-        Ok(Loaded { trace, origin, notes: Vec::new() })
-    }
-
-    fn time(&self, trace: &mut Trace, rate: f64) -> Result<()> {
-        synthetic::time(&mut trace.requests, rate, self.burstiness.unwrap_or(1.0), self.seed.unwrap_or(0))
-    }
-
-    fn arrivals(&self) -> String {
+    pub(crate) fn arrivals(&self) -> String {
         match self.burstiness {
             None | Some(1.0) => "Poisson arrivals".to_owned(),
             Some(shape) => format!("arrivals with burstiness {shape}"),
         }
     }
-
-    /// Cuts, then fits to the context, then changes the rate.
-    fn shape(&self, mut loaded: Loaded, context_tokens: Option<u32>) -> Result<Loaded> {
-        let rate_before = loaded.trace.rate_rps();
-        if let Some(window) = self.window()? {
-            loaded.trace = window.cut(&loaded.trace)?;
-        }
-        if let Some(count) = self.requests.filter(|&count| count < loaded.trace.requests.len() as u64) {
-            loaded.trace = loaded.trace.slice(0..count as usize);
-        }
-        // Drawn times are at the rate already.
-        let rate =
-            self.rate.filter(|rate| rate_before.is_none_or(|before| (before / rate - 1.0).abs() > 1e-9));
-        let to_rate = match (rate, loaded.trace.rate_rps()) {
-            (Some(asked), Some(own)) => asked / own,
-            (Some(_), None) if loaded.trace.requests.len() > 1 => {
-                return Err(Error::new("`--rate` cannot spread requests that all arrive at once"));
-            }
-            _ => 1.0,
-        };
-        if let Some(context_tokens) = context_tokens {
-            loaded.fit(context_tokens, self.too_long)?;
-        }
-        loaded.trace.scale_rate(to_rate * self.rate_scale.unwrap_or(1.0));
-        if !(..=MAX_SPAN_S).contains(&loaded.trace.duration_s()) {
-            return Err(Error::new("the traffic would last more than ten years").remedy("raise its rate"));
-        }
-        Ok(loaded)
-    }
 }
 
 /// Refuses the first of these flags that is given.
-fn refuse<const N: usize>(flags: [Option<&str>; N], reason: &str) -> Result<()> {
+pub(crate) fn refuse<const N: usize>(flags: [Option<&str>; N], reason: &str) -> Result<()> {
     flags.into_iter().flatten().next().map_or(Ok(()), |flag| Err(Error::new(format!("`--{flag}` {reason}"))))
 }

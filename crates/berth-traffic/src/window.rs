@@ -1,12 +1,66 @@
-//! Parts of a trace, as ranges of its requests.
+//! Parts of a trace.
 
 use std::ops::Range;
 
 use berth_files::{Error, Result, excerpt, parse_duration_s};
+use rustc_hash::FxHashSet;
 
 use crate::{Request, Trace};
 
+/// Four fifths of the reuse in consumer chat comes within ten minutes (Wang et al., arXiv 2506.02634).
+const CACHE_LEAD_IN_S: f64 = 600.0;
+
+/// What is played around a part of a trace without counting in its figures.
+#[derive(Clone, Copy)]
+pub struct Margins {
+    /// Traffic before the part, so that queues and caches are not empty. A trace whose prompts share
+    /// prefixes gets at least ten minutes.
+    pub lead_in_s: f64,
+    /// Traffic after it, so that its last requests do not have the fleet to themselves.
+    pub lead_out_s: f64,
+    /// Whether a session with a turn in the part is played from its start to its end. Otherwise it gets only
+    /// the turn that puts its history in the cache, which is enough for every figure but the session's time.
+    pub whole_sessions: bool,
+}
+
 impl Trace {
+    /// A part of the trace with its margins, as a trace of its own that starts at 0.
+    /// Only the part's requests count. It must not be empty.
+    pub fn excerpt(&self, part: Range<usize>, margins: Margins) -> Self {
+        let has_history = self.turns.is_some() || self.hashes.is_some();
+        let lead_in_s = margins.lead_in_s.max(if has_history { CACHE_LEAD_IN_S } else { 0.0 });
+        let (first_s, last_s) = (self.requests[part.start].arrival_s, self.requests[part.end - 1].arrival_s);
+        let around = self.between(first_s - lead_in_s, last_s + margins.lead_out_s);
+        let around = around.start.min(part.start)..around.end.max(part.end);
+        let Some(turns) = &self.turns else {
+            let mut excerpt = self.slice(around.clone());
+            excerpt.count_only(part.start - around.start..part.end - around.start);
+            return excerpt;
+        };
+        let mut kept: Vec<usize> = around.clone().collect();
+        if margins.whole_sessions {
+            let sessions: FxHashSet<u32> = turns[part.clone()].iter().map(|turn| turn.session).collect();
+            kept.extend((0..turns.len()).filter(|&index| sessions.contains(&turns[index].session)));
+        } else {
+            kept.extend(turns[part.clone()].iter().filter_map(|turn| Some(turn.follows? as usize)));
+        }
+        kept.sort_unstable();
+        kept.dedup();
+        let mut excerpt = self.part(kept.iter().copied());
+        // A session enters the margin at its own time, however fast its earlier turns were served.
+        for (turn, &index) in excerpt.turns.iter_mut().flatten().zip(&kept) {
+            if index >= around.start
+                && turns[index].follows.is_some_and(|before| (before as usize) < around.start)
+            {
+                turn.think_s = None;
+            }
+        }
+        let place = |index: usize| kept.partition_point(|&kept| kept < index);
+        excerpt.count_only(place(part.start)..place(part.end));
+        excerpt.start_at_zero();
+        excerpt
+    }
+
     /// The requests that arrive from `start_s` up to, but not at, `end_s`.
     pub fn between(&self, start_s: f64, end_s: f64) -> Range<usize> {
         let before = |time_s| self.requests.partition_point(|request| request.arrival_s < time_s);
@@ -84,6 +138,6 @@ impl Window {
             return Err(Error::new("no request arrives in the window")
                 .remedy(format!("the trace runs from 0s to {:.0}s", trace.duration_s())));
         }
-        Ok(trace.slice(requests))
+        Ok(trace.excerpt(requests, Margins { lead_in_s: 0.0, lead_out_s: 0.0, whole_sessions: true }))
     }
 }

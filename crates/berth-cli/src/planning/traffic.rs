@@ -86,6 +86,7 @@ impl TrafficFlags {
             prompt_column: flags.prompt_column,
             output_column: flags.output_column,
             block_tokens: flags.block_tokens,
+            ..Traffic::default()
         }
     }
 
