@@ -33,7 +33,14 @@ fn a_clouds_names_are_matched_and_the_rest_of_the_catalog_is_not_on_offer() {
         Silicon::catalog().iter().filter_map(|s| Some((&*s.key, prices.chip_hr(s)?))).collect();
     assert_eq!(
         offered,
-        [("h100-sxm", 3.0), ("h100-pcie", 2.5), ("a100-80g", 1.5), ("rtx-pro-6000", 1.5), ("tpu-v6e", 2.7)]
+        [
+            ("h100-sxm", 3.0),
+            ("h100-pcie", 2.5),
+            ("a100-80g", 1.5),
+            ("rtx-6000-ada", 0.7),
+            ("rtx-pro-6000", 1.5),
+            ("tpu-v6e", 2.7)
+        ]
     );
 }
 
