@@ -65,7 +65,7 @@ impl GivenFlags {
     }
 }
 
-/// Read the results of vllm bench serve, SGLang, GuideLLM, AIPerf or inference-perf
+/// Read the results of vllm bench serve, SGLang, GuideLLM, AIPerf and other benchmark tools
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth import results/*.json

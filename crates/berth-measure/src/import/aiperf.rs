@@ -17,7 +17,7 @@ const MAX_SUMMARY_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
 struct Summary {
-    request_throughput: Metric,
+    request_throughput: Option<Metric>,
     request_count: Option<Metric>,
     error_request_count: Option<Metric>,
     benchmark_duration: Option<Metric>,
@@ -28,6 +28,8 @@ struct Summary {
     input_config: Value,
     #[serde(default)]
     telemetry_data: Value,
+    is_complete: Option<bool>,
+    was_cancelled: Option<bool>,
 }
 
 /// What the summary has of all requests, and a record of one.
@@ -98,15 +100,30 @@ impl Summary {
             ])
         };
         let count = mean(&self.request_count).or_else(|| stimulus("request_count")?.as_f64());
+        // A run in which every request failed has only the count of its errors.
+        let count = count.or(self.error_request_count.as_ref().map(|_| 0.0));
         let count = count.ok_or_else(|| Error::new("the summary has no `request_count`"))?;
         let duration_s = mean_ms(&self.benchmark_duration)?.map(|ms| ms / 1e3);
-        let model = setting(&["/endpoint/model_names/0", "/model_names/0", "/model/0"]);
+        let (load, warning) = match config["phases"].as_array() {
+            Some(phases) => measured_load(phases),
+            None => {
+                let concurrency = stimulus("concurrency").and_then(Value::as_u64);
+                (PhaseLoad { concurrency, rate_rps: stimulus("request_rate").and_then(Value::as_f64) }, None)
+            }
+        };
+        let is_broken = self.is_complete == Some(false) || self.was_cancelled == Some(true);
+        let model =
+            setting(&["/models/items/0/name", "/endpoint/model_names/0", "/model_names/0", "/model/0"]);
         Ok(Run {
-            tool: if self.benchmark_duration.is_some() { "aiperf" } else { "genai-perf" },
+            tool: if self.benchmark_duration.is_some() || config["phases"].is_array() {
+                "aiperf"
+            } else {
+                "genai-perf"
+            },
             model: model.and_then(Value::as_str).map(str::to_owned),
             completed: count as u64,
             failed: Some(mean(&self.error_request_count).unwrap_or(0.0) as u64),
-            duration_s: duration_s.or(Some(count / self.request_throughput.avg)),
+            duration_s: duration_s.or(mean(&self.request_throughput).map(|rps| count / rps)),
             mean_prompt_tokens: mean(&metrics.input_sequence_length).unwrap_or(0.0),
             mean_output_tokens: mean(&metrics.output_sequence_length).unwrap_or(0.0),
             output_tok_s: mean(&self.output_token_throughput),
@@ -114,8 +131,10 @@ impl Summary {
             p99_ttft_ms: ms(&metrics.time_to_first_token, |metric| metric.p99)?,
             mean_tpot_ms: mean_ms(&metrics.inter_token_latency)?,
             mean_e2e_ms: mean_ms(&metrics.request_latency)?,
-            concurrency_limit: stimulus("concurrency").and_then(Value::as_u64),
-            offered_rps: stimulus("request_rate").and_then(Value::as_f64),
+            concurrency_limit: load.concurrency,
+            offered_rps: load.rate_rps,
+            is_broken,
+            warnings: warning.into_iter().map(String::from).collect(),
             server: Server { gpu_name: self.gpu_name(), ..Server::default() },
             spread: Spread {
                 tpot_std_ms: ms(&metrics.inter_token_latency, |metric| metric.std)?,
@@ -130,6 +149,34 @@ impl Summary {
         let endpoints = self.telemetry_data["endpoints"].as_object()?.values();
         let mut gpus = endpoints.filter_map(|endpoint| endpoint["gpus"].as_object()).flatten();
         gpus.find_map(|(_, gpu)| gpu["gpu_name"].as_str()).map(str::to_owned)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct PhaseLoad {
+    /// The clients of a closed loop, or the cap on an open one.
+    concurrency: Option<u64>,
+    rate_rps: Option<f64>,
+}
+
+/// The load of the phases that the figures cover, from AIPerf 0.13 on, and a warning if they differ.
+/// A phase's `name` is free text, so only its `kind` marks a warm-up.
+fn measured_load(phases: &[Value]) -> (PhaseLoad, Option<&'static str>) {
+    let measured =
+        phases.iter().filter(|phase| phase["kind"] != "warmup" && phase["exclude_from_results"] != true);
+    let mut loads = measured.map(|phase| match phase["type"].as_str() {
+        // It replays the times of a file, so a cap on its concurrency is not its load.
+        Some("fixed_schedule") => PhaseLoad::default(),
+        _ => PhaseLoad { concurrency: phase["concurrency"].as_u64(), rate_rps: phase["rate"].as_f64() },
+    });
+    let first = loads.next().unwrap_or_default();
+    if loads.all(|load| load == first) {
+        (first, None)
+    } else {
+        (
+            PhaseLoad::default(),
+            Some("the figures cover several phases with different loads, so no load is given"),
+        )
     }
 }
 

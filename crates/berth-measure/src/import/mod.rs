@@ -3,8 +3,11 @@
 mod aiperf;
 mod bench_serve;
 mod console;
+mod evalscope;
+mod genai_bench;
 mod guidellm;
 mod inference_perf;
+mod llmperf;
 mod run;
 
 use std::collections::HashMap;
@@ -87,12 +90,24 @@ fn json_runs(text: &str) -> Result<Vec<Run>> {
         bench_serve::runs(text)
     } else if has("benchmarks") {
         guidellm::runs(text)
-    } else if has("request_throughput") {
+    } else if has("request_throughput") || has("aiperf_version") {
         aiperf::summaries(text)
     } else if has("metadata") && has("metrics") {
         aiperf::requests(text)
     } else if has("load_summary") {
         inference_perf::runs(text)
+    } else if has("results_num_completed_requests") {
+        llmperf::runs(text)
+    } else if has("aggregated_metrics") {
+        genai_bench::runs(text)
+    } else if has("Success Requests") {
+        evalscope::runs(text)
+    } else if has("inter_token_latency_s") {
+        Err(Error::new("these are LLMPerf's individual responses")
+            .remedy("import the `*_summary.json` beside them"))
+    } else if has("Percentiles") {
+        Err(Error::new("these are EvalScope's percentiles")
+            .remedy("import the `benchmark_summary.json` beside them"))
     } else if has("measured_tpot_ms") {
         Err(Error::new("these are berth's own records").remedy("give them straight to `berth calibrate`"))
     } else {
@@ -103,6 +118,7 @@ fn json_runs(text: &str) -> Result<Vec<Run>> {
 fn unknown_format() -> Error {
     Error::new("this is not a benchmark result that berth knows").remedy(
         "it reads the JSON or console block of `vllm bench serve` and SGLang, GuideLLM's report, the JSON of \
-         AIPerf and genai-perf, and inference-perf's stage or summary lifecycle metrics",
+         AIPerf and genai-perf, inference-perf's lifecycle metrics, the summaries of LLMPerf and EvalScope, \
+         and genai-bench's file for one run",
     )
 }

@@ -39,6 +39,9 @@ pub struct Run {
     /// What the file says of the server.
     pub server: Server,
     pub warnings: Vec<String>,
+    /// The tool says that the run was cancelled or did not finish.
+    #[serde(skip)]
+    pub(crate) is_broken: bool,
     #[serde(skip)]
     pub(crate) spread: Spread,
 }
@@ -97,6 +100,11 @@ impl Run {
                 "a failed run, not a measurement: {completed} requests completed, {failed} failed, and no \
                  output tokens came"
             ));
+        }
+        if self.is_broken {
+            return Err(
+                "the run was cancelled or is incomplete, so it is not a measurement; run it again".into()
+            );
         }
         // The tools write 0 for a latency that they did not measure.
         for latency in [&mut self.mean_ttft_ms, &mut self.p99_ttft_ms, &mut self.mean_tpot_ms] {

@@ -17,15 +17,59 @@ fn figures<const N: usize>(run: &Value, names: [&str; N]) -> [f64; N] {
 
 #[test]
 fn every_tool_gives_the_same_figures_for_the_same_run() {
-    let files = "vllm-console.txt sglang.jsonl guidellm.json guidellm.yaml aiperf.json genai-perf.json inference-perf.json";
+    let files = "vllm-console.txt sglang.jsonl guidellm.json guidellm.yaml aiperf.json genai-perf.json \
+                 inference-perf.json aiperf-0.13.json inference-perf-0.7.json llmperf.json genai-bench.json evalscope.json";
     for file in files.split(' ') {
         let run = &json(&["import", &path(file)])["runs"][0];
         let load = ["completed", "failed", "concurrency_limit", "duration_s", "output_tok_s"];
         assert_eq!(figures(run, load), [40.0, 0.0, 4.0, 5.5, 370.9], "{file}");
         let request = ["mean_prompt_tokens", "mean_output_tokens", "mean_ttft_ms", "mean_tpot_ms"];
         assert_eq!(figures(run, request), [100.0, 51.0, 50.0, 10.0], "{file}");
-        assert_eq!(run["warnings"], serde_json::json!([]), "{file}");
+        // LLMPerf's token counts always come with a caution.
+        assert_eq!(run["warnings"].as_array().unwrap().len(), usize::from(file == "llmperf.json"), "{file}");
+        assert!(!run["offered_rps"].is_number(), "{file}");
     }
+}
+
+/// The first run of a fixture in which one piece of text is replaced.
+fn edited_run(file: &str, old: &str, new: &str) -> Value {
+    assert_has(&fixture(file), old);
+    json(&["import", &Scratch::new().write(file, fixture(file).replace(old, new))])["runs"][0].clone()
+}
+
+#[test]
+fn aiperfs_load_is_that_of_its_profiling_phases() {
+    let load = |phase: &str| {
+        let run = edited_run("aiperf-0.13.json", r#""type": "concurrency", "concurrency": 4"#, phase);
+        (run["offered_rps"].as_f64(), run["concurrency_limit"].as_u64(), run["warnings"][0].is_string())
+    };
+    assert_eq!(load(r#""type": "poisson", "rate": 7.5, "concurrency": 64"#), (Some(7.5), Some(64), false));
+    assert_eq!(load(r#""type": "fixed_schedule""#), (None, None, false));
+    assert_eq!(load(r#""concurrency": 4}, {"kind": "profiling", "concurrency": 8"#), (None, None, true));
+}
+
+#[test]
+fn a_cancelled_aiperf_run_is_refused() {
+    for broken in [r#""was_cancelled": true"#, r#""is_complete": false"#] {
+        let text = fixture("aiperf-0.13.json").replace(r#""was_cancelled": false"#, broken);
+        assert_has(
+            &refusal(&["import", &Scratch::new().write("run.json", text)]),
+            "cancelled or is incomplete",
+        );
+    }
+}
+
+#[test]
+fn genai_bench_names_the_unit_of_its_latencies_but_not_of_its_duration() {
+    let run = edited_run("genai-bench.json", r#""_time_unit": "ms""#, r#""_time_unit": "s""#);
+    assert_eq!(figures(&run, ["mean_ttft_ms", "p99_ttft_ms", "duration_s"]), [50_000.0, 60_000.0, 5.5]);
+}
+
+#[test]
+fn evalscopes_unknown_and_unstreamed_latencies_are_left_out() {
+    assert!(edited_run("evalscope.json", r#"TPOT (ms)": 10"#, r#"TPOT (ms)": -1"#)["mean_tpot_ms"].is_null());
+    let unstreamed = edited_run("evalscope.json", r#""Stream Requests": 40"#, r#""Stream Requests": 0"#);
+    assert!(unstreamed["mean_ttft_ms"].is_null() && unstreamed["mean_e2e_ms"] == 550.0);
 }
 
 #[test]
