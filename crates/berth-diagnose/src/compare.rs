@@ -2,11 +2,11 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::diagnosis::between;
-use crate::rules::rounded;
+use crate::figures::Figures;
+use crate::stats::{mean, ratio, rounded};
 use crate::thresholds::Thresholds;
 use crate::trace::{NeutralTrace, SCHEMA_VERSION};
-use crate::window::{Figures, mean};
+use crate::window::Window;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
@@ -82,7 +82,7 @@ pub fn compare(baseline: &NeutralTrace, candidate: &NeutralTrace, thresholds: &T
             let (absolute_threshold, relative_threshold) = (threshold("absolute"), threshold("relative"));
             let absolute_delta =
                 candidate.zip(baseline).map(|(candidate, baseline)| rounded(candidate - baseline));
-            let relative_delta = crate::window::ratio(absolute_delta, baseline).map(rounded);
+            let relative_delta = ratio(absolute_delta, baseline).map(rounded);
             let signal = absolute_delta.map_or(Change::Inconclusive, |delta| {
                 let past = delta != 0.0
                     && delta.abs() >= absolute_threshold
@@ -119,9 +119,12 @@ fn means(trace: &NeutralTrace) -> Vec<Option<f64>> {
     times_s.sort_by(f64::total_cmp);
     times_s.dedup();
     let figures = |span: &[f64]| {
-        let windows: Vec<_> =
-            trace.replicas.iter().filter_map(|it| between(it, span[0], span[span.len() - 1])).collect();
-        Figures::of(&windows.iter().collect::<Vec<_>>())
+        let windows: Vec<_> = trace
+            .replicas
+            .iter()
+            .filter_map(|it| Window::between(it, span[0], span[span.len() - 1]))
+            .collect();
+        Figures::of(&windows)
     };
     let samples: Vec<_> = times_s.windows(1).map(figures).collect();
     let intervals: Vec<_> = times_s.windows(2).map(figures).collect();

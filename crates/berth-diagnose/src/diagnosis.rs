@@ -1,16 +1,15 @@
-//! From a trace to an answer: each replica's findings, and the ones that speak for the whole.
+//! The answer of `diagnose`, as plain data. The module `judge` computes it.
 
-use berth_physics::Replica as Hardware;
 use serde::Serialize;
 
-use crate::headline;
+use crate::figures::Figures;
+use crate::finding::{Class, Finding};
+use crate::pace::SlowTokens;
 use crate::physics::Physics;
-use crate::rehearse::Rehearsal;
-use crate::rules::{Class, Evidence, Finding, Verdict};
-use crate::scrape::Adapter;
-use crate::thresholds::Thresholds;
-use crate::trace::{NeutralTrace, Replica, SCHEMA_VERSION, Sample, SourceKind};
-use crate::window::{Figures, Window, worst_episode};
+use crate::rehearsal::Rehearsal;
+use crate::targets::TargetCheck;
+use crate::trace::{NeutralTrace, SourceKind};
+use crate::window::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,8 +33,10 @@ impl Status {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diagnosis {
     pub schema_version: u32,
-    /// One plain sentence.
+    /// One plain sentence, after one on the targets if there are any.
     pub summary: String,
+    /// Whether each latency target is met in the period that was judged.
+    pub targets: Vec<TargetCheck>,
     /// The worst replica's, like `primary` and `physics`.
     pub status: Status,
     /// The deepest supported cause.
@@ -46,6 +47,8 @@ pub struct Diagnosis {
     /// Of the replicas that serve the worst one's model in its role.
     pub figures: Figures,
     pub physics: Option<Physics>,
+    /// Set if the worst replica's tokens come so slowly that it cannot be healthy.
+    pub slow_tokens: Option<SlowTokens>,
     /// One for each class: the worst replica's, unless another supports it.
     pub findings: Vec<Finding>,
     /// Worst first.
@@ -55,7 +58,7 @@ pub struct Diagnosis {
     pub notes: Vec<String>,
 }
 
-/// The part of the trace that was judged: all of it, or the episode in which requests waited most.
+/// The part of the trace that was judged: all of it, or its worst episode.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Period {
     /// On the trace's clock.
@@ -79,7 +82,11 @@ pub struct ReplicaDiagnosis {
     pub restarts: usize,
     pub figures: Figures,
     pub physics: Option<Physics>,
+    pub slow_tokens: Option<SlowTokens>,
     pub findings: Vec<Finding>,
+    /// What limits the trust in these findings. The worst replica's are among the diagnosis' notes.
+    #[serde(skip)]
+    pub(crate) caveats: Vec<String>,
 }
 
 /// One point of a chart: the figures since the point before.
@@ -89,86 +96,10 @@ pub struct Point {
     pub figures: Figures,
 }
 
-/// Judges a trace. `hardware` describes one replica, and lets the cost model give evidence.
-pub fn diagnose(trace: &NeutralTrace, thresholds: &Thresholds, hardware: Option<&Hardware>) -> Diagnosis {
-    let (start_s, end_s) = worst_episode(trace, thresholds).unwrap_or_else(|| extent(trace));
-    let adapter = trace.source.adapter.as_deref().and_then(|name| Adapter::engine(name).ok());
-    let mut replicas = Vec::new();
-    let mut notes = Vec::new();
-    for (index, replica) in trace.replicas.iter().enumerate() {
-        let Some(window) = between(replica, start_s, end_s) else { continue };
-        let figures = Figures::of(&[&window]);
-        let physics = hardware.and_then(|hardware| Physics::of(&window, &figures, hardware));
-        let fixed_slots = adapter.is_some_and(|adapter| adapter.fixed_slots);
-        let evidence = Evidence {
-            window: &window,
-            figures: &figures,
-            physics: physics.as_ref(),
-            thresholds,
-            fixed_slots,
-        };
-        let findings = Class::ALL.map(|class| class.judge(&evidence));
-        let supported =
-            |class: &Class| findings.iter().any(|it| it.class == *class && it.verdict == Verdict::Supported);
-        let primary = Class::DEEPEST_FIRST.into_iter().find(supported);
-        let (status, summary) = match findings.iter().find(|finding| Some(finding.class) == primary) {
-            Some(finding) => (Status::Pressure, headline::of_cause(finding, &findings)),
-            None => headline::without_cause(&evidence),
-        };
-        notes.push(headline::caveats(&evidence, hardware));
-        let (name, restarts, findings) = (replica.name(), window.restarts, findings.into());
-        replicas.push(ReplicaDiagnosis {
-            name,
-            index,
-            summary,
-            status,
-            primary,
-            restarts,
-            figures,
-            physics,
-            findings,
-        });
-    }
-    let mut replicas: Vec<_> = replicas.into_iter().zip(notes).collect();
-    let waiting = |replica: &ReplicaDiagnosis| replica.figures.waiting.unwrap_or(-1.0);
-    replicas.sort_by(|(a, _), (b, _)| b.status.cmp(&a.status).then(waiting(b).total_cmp(&waiting(a))));
-    let caveats = replicas[0].1.clone();
-    let replicas: Vec<_> = replicas.into_iter().map(|(replica, _)| replica).collect();
-
-    let worst = &replicas[0];
-    let windows = pool(trace, worst.index, start_s, end_s);
-    let period = Period {
-        start_s,
-        end_s,
-        start_unix_s: trace.source.start_unix_s.map(|unix_s| unix_s + start_s),
-        samples: windows.iter().map(|window| window.samples.len()).max().unwrap_or(0),
-        trace_samples: trace.replicas.iter().map(|replica| replica.samples.len()).max().unwrap_or(0),
-    };
-    let findings = worst.findings.iter().enumerate().map(|(class, own)| {
-        let mut all = replicas.iter().map(|replica| &replica.findings[class]);
-        all.find(|finding| finding.verdict == Verdict::Supported).unwrap_or(own).clone()
-    });
-    Diagnosis {
-        schema_version: SCHEMA_VERSION,
-        summary: headline::of_fleet(&replicas),
-        status: worst.status,
-        primary: worst.primary,
-        engine: trace.source.adapter.clone(),
-        source: trace.source.kind,
-        period,
-        figures: Figures::of(&windows.iter().collect::<Vec<_>>()),
-        physics: worst.physics.clone(),
-        findings: findings.collect(),
-        rehearsal: None,
-        notes: [trace.source.notes.clone(), headline::fleet_caveats(trace, &replicas), caveats].concat(),
-        replicas,
-    }
-}
-
 impl Diagnosis {
     /// The windows behind `figures`.
     pub(crate) fn windows<'a>(&self, trace: &'a NeutralTrace) -> Vec<Window<'a>> {
-        pool(trace, self.replicas[0].index, self.period.start_s, self.period.end_s)
+        Window::of_pool(trace, self.replicas[0].index, self.period.start_s, self.period.end_s)
     }
 
     /// The whole trace, of the replicas behind `figures`, in at most this many points.
@@ -180,26 +111,9 @@ impl Diagnosis {
             (0..times_s.len() - 1).step_by(stride).map(|at| (at, (at + stride).min(times_s.len() - 1)));
         spans
             .map(|(from, to)| {
-                let windows = pool(trace, worst, times_s[from], times_s[to]);
-                Point { t_s: times_s[to], figures: Figures::of(&windows.iter().collect::<Vec<_>>()) }
+                let windows = Window::of_pool(trace, worst, times_s[from], times_s[to]);
+                Point { t_s: times_s[to], figures: Figures::of(&windows) }
             })
             .collect()
     }
-}
-
-fn extent(trace: &NeutralTrace) -> (f64, f64) {
-    let times_s = trace.replicas.iter().flat_map(|replica| &replica.samples).map(|sample| sample.t_s);
-    times_s.fold((f64::MAX, 0.0), |(start, end), t_s| (t_s.min(start), t_s.max(end)))
-}
-
-pub(crate) fn between(replica: &Replica, start_s: f64, end_s: f64) -> Option<Window<'_>> {
-    let before = |t_s: f64| replica.samples.partition_point(|sample: &Sample| sample.t_s < t_s);
-    let samples = &replica.samples[before(start_s)..before(end_s.next_up())];
-    (!samples.is_empty()).then(|| Window::new(samples))
-}
-
-/// A request passes through both a prefill and a decode server, so only one pool's figures are added.
-fn pool(trace: &NeutralTrace, member: usize, start_s: f64, end_s: f64) -> Vec<Window<'_>> {
-    let alike = trace.replicas.iter().filter(|replica| replica.pool() == trace.replicas[member].pool());
-    alike.filter_map(|replica| between(replica, start_s, end_s)).collect()
 }

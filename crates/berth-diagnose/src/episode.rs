@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::in_flight;
 use crate::thresholds::Thresholds;
-use crate::trace::{NeutralTrace, Sample, Signal};
+use crate::trace::{NeutralTrace, Sample, Signal, count_observations};
+use crate::window::in_flight;
 
 const MIN_SAMPLES: usize = 4;
 /// An episode shorter than `waiting.episode_s` still counts if it is this much of the trace.
@@ -18,7 +18,7 @@ const DRAINED: f64 = 0.5;
 
 /// The first and last time of the stretch in which a replica's requests waited most, unless that is
 /// a blip or the whole trace.
-pub(crate) fn worst_episode(trace: &NeutralTrace, thresholds: &Thresholds) -> Option<(f64, f64)> {
+pub(crate) fn longest_wait(trace: &NeutralTrace, thresholds: &Thresholds) -> Option<(f64, f64)> {
     let (least, episode_s) = (thresholds.get("waiting.min_requests"), thresholds.get("waiting.episode_s"));
     let waited = |samples: &[Sample]| samples.iter().filter_map(|it| it.get(Signal::Waiting)).sum::<f64>();
     // Among thousands of samples, a few in a row catch a request between two steps by chance.
@@ -31,7 +31,7 @@ pub(crate) fn worst_episode(trace: &NeutralTrace, thresholds: &Thresholds) -> Op
                 && (span_s >= episode_s && waited(samples) >= deep * samples.len() as f64
                     || samples.len() as f64 >= MIN_SHARE * all.len() as f64)
         });
-        lasting.map(|samples| (samples, all.len()))
+        lasting.map(|samples| (samples, count_observations(all)))
     });
 
     let (samples, whole) = episodes.max_by(|a, b| waited(a.0).total_cmp(&waited(b.0)))?;
@@ -43,6 +43,7 @@ pub(crate) fn worst_episode(trace: &NeutralTrace, thresholds: &Thresholds) -> Op
 /// Stretches that start and end with waiting. A gap ends one when it is half as long as the waiting so far.
 fn stretches(samples: &[Sample], least: f64) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
+    // Each sample with a queue earns one, each without costs two, and the stretch ends when none is left.
     let mut credit = 0_usize;
     for (index, sample) in samples.iter().enumerate() {
         if sample.get(Signal::Waiting).is_some_and(|waiting| waiting >= least) {

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Window, add_buckets, mean, ratio};
+use crate::stats::{mean, ratio};
 use crate::trace::{Histogram, Signal};
+use crate::window::{Window, add_buckets};
 
 /// Observed figures; `None` is unknown. Counts and rates add over replicas, ratios do not.
 /// One scrape has no rates, and its means cover the server's lifetime.
@@ -17,6 +18,9 @@ pub struct Figures {
     pub kv_usage: Option<f64>,
     pub peak_kv_usage: Option<f64>,
     pub kv_capacity_tokens: Option<f64>,
+    /// The other pools of a hybrid model: recurrent states, and the KV of sliding-window layers.
+    pub state_usage: Option<f64>,
+    pub window_usage: Option<f64>,
     pub compute_use: Option<f64>,
     pub bandwidth_use: Option<f64>,
     pub completed: Option<f64>,
@@ -58,11 +62,10 @@ pub struct Quantile {
 }
 
 impl Figures {
-    pub(crate) fn of(windows: &[&Window]) -> Self {
+    pub(crate) fn of(windows: &[Window]) -> Self {
         use Signal as S;
         type Read<'r> = &'r dyn Fn(&Window) -> Option<f64>;
-        let each =
-            |read: Read| windows.iter().filter_map(|window| read(window)).collect::<Vec<_>>().into_iter();
+        let each = |read: Read| windows.iter().filter_map(read).collect::<Vec<_>>().into_iter();
         let sum = |read: Read| each(read).reduce(|a, b| a + b);
         let total = |signal| sum(&|w| w.total(signal));
         let rate = |signal| sum(&|w| w.rate(signal));
@@ -79,13 +82,6 @@ impl Figures {
             None => average(S::PrefixHitRatio),
         };
         let uncached = 1.0 - prefix_hit_ratio.unwrap_or(0.0);
-        let mut ttft_buckets = Vec::new();
-        for window in windows {
-            add_buckets(
-                &mut ttft_buckets,
-                window.buckets(Histogram::Ttft).iter().map(|&(s, n)| (s * 1e3, n)),
-            );
-        }
         Self {
             running: level(S::Running),
             waiting: level(S::Waiting),
@@ -94,6 +90,8 @@ impl Figures {
             kv_usage: average(S::KvUsage),
             peak_kv_usage: peak(S::KvUsage),
             kv_capacity_tokens: sum(&|w| w.gauge(S::KvCapacityTokens).last()),
+            state_usage: average(S::StateUsage),
+            window_usage: average(S::WindowUsage),
             compute_use: average(S::ComputeUse),
             bandwidth_use: average(S::BandwidthUse),
             completed: total(S::Completions),
@@ -114,7 +112,7 @@ impl Figures {
                 .or_else(|| ratio(total(S::OutputTokens), total(S::Completions))),
             ttft_ms: ms(Histogram::Ttft).or_else(|| average(S::TtftMs)),
             streaming_ttft_ms: ms(Histogram::StreamingTtft),
-            p99_ttft_ms: total(S::TtftCount).and_then(|count| Quantile::of(&ttft_buckets, count, 0.99)),
+            p99_ttft_ms: Quantile::of_latency_ms(windows, Histogram::Ttft, 99.0),
             token_gap_ms: ms(Histogram::TokenGap),
             tpot_ms: ms(Histogram::Tpot).or_else(|| average(S::TpotMs)),
             queue_ms: ms(Histogram::Queue).or_else(|| average(S::QueueMs)),
@@ -126,11 +124,19 @@ impl Figures {
 }
 
 impl Quantile {
-    fn of(buckets: &[(f64, f64)], count: f64, share: f64) -> Option<Self> {
+    /// The bucket that holds a percentile of a latency over these windows. None if nothing was observed.
+    pub(crate) fn of_latency_ms(windows: &[Window], histogram: Histogram, percentile: f64) -> Option<Self> {
+        let mut buckets = Vec::new();
+        for window in windows {
+            let in_ms = window.buckets(histogram).iter().map(|&(bound_s, count)| (bound_s * 1e3, count));
+            add_buckets(&mut buckets, in_ms);
+        }
+        let count: f64 = windows.iter().filter_map(|window| window.total(histogram.sum_and_count().1)).sum();
         if buckets.is_empty() || count <= 0.0 {
             return None;
         }
-        let at = buckets.iter().position(|bucket| bucket.1 >= share * count).unwrap_or(buckets.len());
+        let at =
+            buckets.iter().position(|bucket| 100.0 * bucket.1 >= percentile * count).unwrap_or(buckets.len());
         let (above, below) = at.checked_sub(1).map_or((0.0, 0.0), |before| buckets[before]);
         Some(Self {
             above,

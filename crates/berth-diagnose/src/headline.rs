@@ -3,10 +3,12 @@
 use berth_physics::Replica as Hardware;
 
 use crate::diagnosis::{ReplicaDiagnosis, Status};
-use crate::rules::{Class, Evidence, Finding, Verdict};
-use crate::trace::{NeutralTrace, Signal, SourceKind};
-use crate::window::ratio;
-use crate::words::{count, number, percent};
+use crate::finding::{Class, Finding, Verdict};
+use crate::pace::{Explanation, SlowTokens};
+use crate::rules::Evidence;
+use crate::stats::{mean, ratio};
+use crate::trace::{NeutralTrace, Signal, SourceKind, count_observations};
+use crate::words::{count, duration, number, percent};
 
 /// A sentence has room for this many clauses of evidence.
 const HEADLINE_CLAUSES: usize = 2;
@@ -16,7 +18,11 @@ const FAR_FASTER: f64 = 0.5;
 const LOPSIDED: f64 = 4.0;
 
 /// A growing queue is worth a clause even where it is only a symptom.
-pub(crate) fn of_cause(finding: &Finding, all: &[Finding]) -> String {
+pub(crate) fn of_cause(finding: &Finding, all: &[Finding], slow_tokens: Option<SlowTokens>) -> String {
+    if let Some(slow) = slow_tokens.filter(|slow| slow.explanation.is_none() && finding.class == Class::Queue)
+    {
+        return format!("{}; {}.", of_slow_tokens(slow), finding.evidence.join("; "));
+    }
     let mut clauses: Vec<_> = finding.evidence.iter().take(HEADLINE_CLAUSES).cloned().collect();
     let queue = all.iter().find(|it| it.class == Class::Queue && it.verdict == Verdict::Supported);
     clauses
@@ -24,10 +30,25 @@ pub(crate) fn of_cause(finding: &Finding, all: &[Finding]) -> String {
     format!("{}: {}.", finding.hypothesis, clauses.join("; "))
 }
 
+fn of_slow_tokens(slow: SlowTokens) -> String {
+    let reason = match (slow.explanation, slow.expected_ms) {
+        (Some(Explanation::Hardware), _) => {
+            ", which is about what this hardware gives under this load".into()
+        }
+        (Some(Explanation::Prefill), _) => ", in steps that are full of prompt tokens".into(),
+        (None, Some(expected_ms)) => format!(" where {} is expected", duration(expected_ms)),
+        (None, None) => String::new(),
+    };
+    format!("The server is slow: a token takes {}{reason}", duration(slow.token_ms))
+}
+
 /// Healthy only if the samples show that requests do not wait and that work gets done.
 pub(crate) fn without_cause(evidence: &Evidence) -> (Status, String) {
     let Evidence { window, figures, .. } = evidence;
     let unsure = |sentence: String| (Status::Inconclusive, sentence);
+    if let Some(slow) = evidence.slow_tokens {
+        return unsure(format!("{}.", of_slow_tokens(slow)));
+    }
     let Some(waiting) = figures.waiting else {
         return unsure(match figures.running.or(figures.completed).or(figures.ttft_ms) {
             Some(_) => "The metrics do not say how many requests wait, so little can be judged.".into(),
@@ -36,7 +57,8 @@ pub(crate) fn without_cause(evidence: &Evidence) -> (Status, String) {
     };
     let running = figures.running.map_or("an unknown number".into(), number);
     let Some(waits) = evidence.waiting_persists() else {
-        let (samples, waiting) = (count(window.samples.len() as f64, "sample"), number(waiting));
+        let (samples, waiting) =
+            (count(count_observations(window.samples) as f64, "sample"), number(waiting));
         return unsure(format!("{samples} cannot show what persists: {running} running, {waiting} waiting."));
     };
     if evidence.is_stalled() {
@@ -89,6 +111,15 @@ pub(crate) fn caveats(evidence: &Evidence, hardware: Option<&Hardware>) -> Vec<S
     if evidence.window.samples.len() == 1 && evidence.figures.waiting.is_some() {
         notes.push("One scrape has no rates, and its means and totals cover the server's lifetime.".into());
     }
+    if let Some(slow) =
+        evidence.slow_tokens.filter(|slow| slow.explanation.is_none() && slow.expected_ms.is_none())
+    {
+        notes.push(format!(
+            "A token takes {}. On a GPU, look for weights or cache that spill to the host, a starved CPU, \
+             guided decoding, a throttled or shared accelerator, or a slow link between chips.",
+            duration(slow.token_ms)
+        ));
+    }
     let Some(hardware) = hardware else { return notes };
     let Some(physics) = evidence.physics else {
         notes.push("The cost model gives no evidence: it needs token rates while requests run.".into());
@@ -128,7 +159,7 @@ pub(crate) fn fleet_caveats(trace: &NeutralTrace, replicas: &[ReplicaDiagnosis])
     let worst = &replicas[0];
     let pool = |replica: &ReplicaDiagnosis| trace.replicas[replica.index].pool();
     let peers = replicas[1..].iter().filter(|replica| pool(replica) == pool(worst));
-    let others = crate::window::mean(peers.filter_map(|replica| replica.figures.waiting));
+    let others = mean(peers.filter_map(|replica| replica.figures.waiting));
     if let Some((own, others)) = worst.figures.waiting.zip(others)
         && worst.status == Status::Pressure
         && own >= LOPSIDED * others

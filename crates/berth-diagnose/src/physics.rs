@@ -4,8 +4,10 @@ use berth_catalog::SiliconClass;
 use berth_physics::{Batch, Replica};
 use serde::Serialize;
 
+use crate::figures::Figures;
+use crate::stats::ratio;
 use crate::trace::Signal;
-use crate::window::{Figures, Window, ratio};
+use crate::window::Window;
 
 /// A server with requests in this share of samples is taken to step without pause.
 const ALWAYS_BUSY: f64 = 0.9;
@@ -47,7 +49,10 @@ impl Physics {
             Some(_) => (running - window.rate(Signal::PrefillSum).unwrap_or(0.0) / busy).max(0.0),
             None => (output_tok_s / steps_per_s).min(running),
         };
-        let (prompt, output) = lengths(window, figures)?;
+        // Where no request ends, the cache's use shows their lengths, even if the engine does not say its size.
+        let capacity = figures.kv_capacity_tokens.unwrap_or(replica.memory.kv_capacity_tokens as f64);
+        let with_capacity = Figures { kv_capacity_tokens: Some(capacity), ..figures.clone() };
+        let (prompt, output) = lengths(window, figures).or_else(|| lengths(window, &with_capacity))?;
         let context = prompt + output / 2.0;
         let batch =
             replica.decode_batch(decoding, context) + replica.prefill_batch(prefilled / prompt, prompt);

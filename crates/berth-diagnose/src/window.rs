@@ -1,14 +1,9 @@
 //! A run of one replica's samples: its gauges, and the increases of its counters.
 
-mod episode;
-mod figures;
-
 use std::collections::BTreeMap;
 
-pub(crate) use episode::worst_episode;
-pub use figures::{Figures, Quantile};
-
-use crate::trace::{Histogram, Kind, Sample, Signal};
+use crate::stats::{mean, ratio};
+use crate::trace::{Histogram, Kind, NeutralTrace, Replica, Sample, Signal};
 
 /// `process_start_time_seconds` is worked out from the uptime, so it wobbles.
 const START_TIME_JITTER_S: f64 = 2.0;
@@ -16,6 +11,7 @@ const START_TIME_JITTER_S: f64 = 2.0;
 pub(crate) struct Window<'a> {
     pub(crate) samples: &'a [Sample],
     pub(crate) restarts: usize,
+    silent_s: f64,
     /// Each counter's increase. One sample has only its lifetime totals.
     increases: BTreeMap<Signal, f64>,
     buckets: BTreeMap<Histogram, Vec<(f64, f64)>>,
@@ -33,7 +29,9 @@ pub(crate) struct Trend {
 impl<'a> Window<'a> {
     /// `samples` is not empty.
     pub(crate) fn new(samples: &'a [Sample]) -> Self {
-        let mut window = Self { samples, restarts: 0, increases: BTreeMap::new(), buckets: BTreeMap::new() };
+        let silent_s = samples[1..].iter().filter_map(|sample| sample.get(Signal::SilentS)).sum();
+        let mut window =
+            Self { samples, restarts: 0, silent_s, increases: BTreeMap::new(), buckets: BTreeMap::new() };
         let mut last: BTreeMap<Signal, f64> = BTreeMap::new();
         let mut last_buckets: BTreeMap<Histogram, &[(f64, f64)]> = BTreeMap::new();
         for (index, sample) in samples.iter().enumerate() {
@@ -61,9 +59,24 @@ impl<'a> Window<'a> {
         window
     }
 
-    /// None for one sample.
+    /// A replica's samples from `start_s` to `end_s`, both included. None if it has no sample there.
+    pub(crate) fn between(replica: &'a Replica, start_s: f64, end_s: f64) -> Option<Self> {
+        let count_before = |t_s: f64| replica.samples.partition_point(|sample| sample.t_s < t_s);
+        let samples = &replica.samples[count_before(start_s)..count_before(end_s.next_up())];
+        (!samples.is_empty()).then(|| Self::new(samples))
+    }
+
+    /// A window for each replica that serves the same model in the same role as replica number `member`.
+    /// Only these may be added up, since one request passes through both a prefill and a decode server.
+    pub(crate) fn of_pool(trace: &'a NeutralTrace, member: usize, start_s: f64, end_s: f64) -> Vec<Self> {
+        let pool = trace.replicas[member].pool();
+        let members = trace.replicas.iter().filter(|replica| replica.pool() == pool);
+        members.filter_map(|replica| Self::between(replica, start_s, end_s)).collect()
+    }
+
+    /// The time that was observed, which leaves out a log's silences. None for one sample.
     pub(crate) fn span_s(&self) -> Option<f64> {
-        Some(self.samples.last()?.t_s - self.samples[0].t_s).filter(|span| *span > 0.0)
+        Some(self.samples.last()?.t_s - self.samples[0].t_s - self.silent_s).filter(|span| *span > 0.0)
     }
 
     /// A counter's increase, or one sample's lifetime total.
@@ -101,14 +114,16 @@ impl<'a> Window<'a> {
         mean(self.samples.iter().filter_map(test).map(f64::from))
     }
 
-    /// The least-squares line through the requests in the server. Its rise is arrivals less completions.
+    /// How the number of requests in the server changes. Its rise is arrivals less completions.
+    ///
+    /// A restart empties the queue, and one line through the samples before and after it would be flat. Each
+    /// life of the process therefore gets a line of its own, and their rises are added.
     pub(crate) fn backlog_trend(&self) -> Option<Trend> {
-        let points: Vec<_> = self.samples.iter().filter_map(|it| Some((it.t_s, in_flight(it)?))).collect();
-        let (mean_t, mean_y) = (mean(points.iter().map(|p| p.0))?, mean(points.iter().map(|p| p.1))?);
-        let spread = mean(points.iter().map(|(t, _)| (t - mean_t).powi(2))).filter(|it| *it > 0.0)?;
-        let slope = mean(points.iter().map(|(t, y)| (t - mean_t) * (y - mean_y)))? / spread;
-        let noise = mean(points.iter().map(|(t, y)| (y - mean_y - slope * (t - mean_t)).powi(2)))?.sqrt();
-        Some(Trend { rise: slope * self.span_s()?, noise })
+        let lives = self.samples.chunk_by(|before, now| !restarted(before, now) && !now.is_marker());
+        let lines: Vec<_> = lives.filter_map(BacklogLine::through).collect();
+        let samples: f64 = lines.iter().map(|line| line.samples).sum();
+        let mean_square = ratio(Some(lines.iter().map(|line| line.squared_residuals).sum()), Some(samples))?;
+        Some(Trend { rise: lines.iter().map(|line| line.rise).sum(), noise: mean_square.sqrt() })
     }
 
     /// Engines that count no arrivals still conserve requests: Δcompletions + Δwaiting + Δrunning.
@@ -128,18 +143,31 @@ impl<'a> Window<'a> {
     }
 }
 
+/// The least-squares line through the requests in the server, over one life of the process.
+struct BacklogLine {
+    rise: f64,
+    squared_residuals: f64,
+    samples: f64,
+}
+
+impl BacklogLine {
+    /// None unless the backlog is known at two times.
+    fn through(samples: &[Sample]) -> Option<Self> {
+        let points: Vec<_> = samples.iter().filter_map(|it| Some((it.t_s, in_flight(it)?))).collect();
+        let (mean_t, mean_y) = (mean(points.iter().map(|p| p.0))?, mean(points.iter().map(|p| p.1))?);
+        let covariance = mean(points.iter().map(|(t, y)| (t - mean_t) * (y - mean_y)));
+        let slope = ratio(covariance, mean(points.iter().map(|(t, _)| (t - mean_t).powi(2))))?;
+        Some(Self {
+            rise: slope * (points.last()?.0 - points[0].0),
+            squared_residuals: points.iter().map(|(t, y)| (y - mean_y - slope * (t - mean_t)).powi(2)).sum(),
+            samples: points.len() as f64,
+        })
+    }
+}
+
+/// Requests in the server, running or waiting.
 pub(crate) fn in_flight(sample: &Sample) -> Option<f64> {
     Some(sample.get(Signal::Waiting)? + sample.get(Signal::Running).unwrap_or(0.0))
-}
-
-pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    ratio(Some(sum), Some(count))
-}
-
-/// None unless both are known and the divisor is above 0.
-pub(crate) fn ratio(above: Option<f64>, below: Option<f64>) -> Option<f64> {
-    Some(above? / below.filter(|below| *below > 0.0)?).filter(|ratio| ratio.is_finite())
 }
 
 /// Adds counts to buckets with the same bounds; other bounds cannot be added and are left out.

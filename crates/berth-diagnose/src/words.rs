@@ -22,3 +22,8 @@ pub(crate) fn count(value: f64, noun: &str) -> String {
     let number = number(value);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
+
+/// `250 ms`, `5 s`.
+pub(crate) fn duration(ms: f64) -> String {
+    if ms < 1e3 { format!("{} ms", number(ms)) } else { format!("{} s", number(ms / 1e3)) }
+}

@@ -24,7 +24,7 @@ const TOKEN_VARIABLE: &str = "BERTH_METRICS_TOKEN";
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("metrics").required(true).args(["scrapes", "url", "prometheus"]))]
 pub(super) struct Sources {
-    /// Saved scrapes: files in order, or a folder of *.prom files for each server or GPU exporter
+    /// A console log of vLLM or SGLang, or saved scrapes: files in order, or a folder of *.prom files for each server
     #[arg(value_name = "DIR|FILE")]
     pub(super) scrapes: Vec<PathBuf>,
     /// A live server's /metrics; repeat it for more replicas or a GPU exporter

@@ -3,13 +3,15 @@
 use berth_files::{Error, Result};
 use berth_physics::Replica;
 use berth_plan::{Deployment, Replay, ReplayOptions, replay};
-use serde::Serialize;
 
-use super::load::Rebuilt;
+use super::load::RebuiltLoad;
+use crate::figures::Figures;
+use crate::rehearsal::Check;
 use crate::scrape::Scrapes;
 use crate::simulated::scrapes_between;
+use crate::stats::ratio;
 use crate::trace::SourceKind;
-use crate::window::{Figures, Window, ratio};
+use crate::window::Window;
 use crate::words::percent;
 
 /// Steps may be this much slower or faster than predicted, or as far off as the error band if that is wider.
@@ -23,18 +25,6 @@ const SAMPLES: f64 = 40.0;
 const WARM_UP: f64 = 0.25;
 /// Few completions widen each tolerance by 1/√n, up to this.
 const MAX_COUNTING_NOISE: f64 = 0.3;
-
-/// One figure, seen and simulated.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Check {
-    /// A field of the figures.
-    pub metric: &'static str,
-    pub observed: f64,
-    pub simulated: f64,
-    /// The most that they may differ by, in their unit.
-    pub tolerance: f64,
-    pub matches: bool,
-}
 
 /// A figure's name, its reader, and the relative and absolute difference of which the larger is tolerated.
 type Compared = (&'static str, fn(&Figures) -> Option<f64>, f64, f64);
@@ -59,31 +49,31 @@ pub(super) struct Baseline {
 impl Baseline {
     pub(super) fn fit(
         deployment: &Deployment,
-        rebuilt: &Rebuilt,
+        rebuilt: &RebuiltLoad,
         seen: &Figures,
         hardware: &Replica,
         fixed_slots: bool,
     ) -> Result<Self> {
         // How much slower the real server is than a simulated one.
-        let lag = |simulated: &Figures| {
+        let pace_ratio = |simulated: &Figures| {
             let tokens = |f: &Figures| Some(f.output_tok_s? + f.prefill_tok_s.unwrap_or(0.0));
             let gap = |f: &Figures| f.token_gap_ms.or(f.tpot_ms);
-            let lag = match rebuilt.saturated {
+            let pace_ratio = match rebuilt.saturated {
                 // llama.cpp counts tokens in lumps, and steps as they happen.
                 true if fixed_slots => ratio(simulated.steps_per_s, seen.steps_per_s),
                 true => ratio(tokens(simulated), tokens(seen)),
-                false => ratio(gap(seen), gap(simulated)).map(|lag| lag.powf(GAP_DAMPING)),
+                false => ratio(gap(seen), gap(simulated)).map(|pace_ratio| pace_ratio.powf(GAP_DAMPING)),
             };
-            lag.filter(|lag| *lag > 0.0).unwrap_or(1.0)
+            pace_ratio.filter(|pace_ratio| *pace_ratio > 0.0).unwrap_or(1.0)
         };
         let limit = MAX_PACE_FACTOR.max(hardware.evidence.slowdown());
         let predicted = simulate(deployment, rebuilt, 1.0)?;
         let (mut slowdown, mut simulated) = (1.0, predicted.clone());
         for _ in 0..FIT_ROUNDS {
-            if (lag(&simulated) - 1.0).abs() <= FIT_PRECISION {
+            if (pace_ratio(&simulated) - 1.0).abs() <= FIT_PRECISION {
                 break;
             }
-            let wanted = slowdown * lag(&simulated);
+            let wanted = slowdown * pace_ratio(&simulated);
             let next = wanted.clamp(1.0 / limit, limit);
             if next == slowdown {
                 return Ok(Self {
@@ -121,7 +111,7 @@ impl Baseline {
     }
 }
 
-fn checks(seen: &Figures, simulated: &Figures, rebuilt: &Rebuilt) -> Vec<Check> {
+fn checks(seen: &Figures, simulated: &Figures, rebuilt: &RebuiltLoad) -> Vec<Check> {
     let noise = rebuilt.completed.sqrt().recip().min(MAX_COUNTING_NOISE);
     let checks = COMPARED.iter().filter_map(|&(metric, read, relative, absolute)| {
         let (observed, simulated) = (read(seen)?, read(simulated).unwrap_or(0.0));
@@ -138,13 +128,13 @@ fn checks(seen: &Figures, simulated: &Figures, rebuilt: &Rebuilt) -> Vec<Check> 
 }
 
 /// The figures of a simulated run, read from its scrapes just as the real ones were.
-fn simulate(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Result<Figures> {
+fn simulate(deployment: &Deployment, rebuilt: &RebuiltLoad, slowdown: f64) -> Result<Figures> {
     let expected_s = rebuilt.load.requests as f64 / rebuilt.completion_rps;
     let judged_s = rebuilt.watched_s.map_or(expected_s, |(start_s, end_s)| end_s - start_s);
     let sample_interval_s = Some((judged_s / SAMPLES / 4.0).max(1e-3));
     let options = ReplayOptions { slowdown, sample_interval_s, ..ReplayOptions::default() };
     let run = replay(deployment, &rebuilt.workload(), &options).map_err(Error::new)?;
-    let (start_s, end_s) = rebuilt.watched_s.unwrap_or_else(|| steady_s(&run));
+    let (start_s, end_s) = rebuilt.watched_s.unwrap_or_else(|| steady_period_s(&run));
     let mut scrapes = Scrapes::new(SourceKind::File);
     let mut run = run;
     // An odd stride does not fall in step with waves of equal requests.
@@ -160,11 +150,11 @@ fn simulate(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Result
         .filter(|it| !it.samples.is_empty())
         .map(|it| Window::new(&it.samples))
         .collect();
-    Ok(Figures::of(&windows.iter().collect::<Vec<_>>()))
+    Ok(Figures::of(&windows))
 }
 
 /// From the end of the warm-up to the last arrival.
-pub(super) fn steady_s(run: &Replay) -> (f64, f64) {
+pub(super) fn steady_period_s(run: &Replay) -> (f64, f64) {
     let arrival_s = |share: f64| {
         let at = (share * run.served.len() as f64) as usize;
         run.served.get(at).or(run.served.last()).map_or(0.0, |request| request.arrival_s)

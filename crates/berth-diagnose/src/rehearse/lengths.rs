@@ -10,7 +10,7 @@ struct Bucket {
 }
 
 /// Even inside the inner buckets, and thinning out linearly across the outer two.
-pub(super) struct Shape {
+pub(super) struct LengthDistribution {
     /// Those that are not empty.
     buckets: Vec<Bucket>,
     /// How far into the outer buckets the lengths go, as a share of their width.
@@ -18,7 +18,7 @@ pub(super) struct Shape {
     mean: f64,
 }
 
-impl Shape {
+impl LengthDistribution {
     /// `cumulative` has upper bounds and counts. What is past the last bound is taken to be under twice it.
     pub(super) fn new(cumulative: &[(f64, f64)], total: f64, mean: f64) -> Self {
         let last = cumulative.last().map(|last| (2.0 * last.0, total));
@@ -67,14 +67,14 @@ mod tests {
     #[test]
     fn lengths_that_straddle_a_bound_get_no_invented_tail() {
         // 900 to 1,100 tokens, evenly.
-        let shape = Shape::new(&[(500.0, 0.0), (1000.0, 50.0), (2000.0, 100.0)], 100.0, 1000.0);
+        let shape = LengthDistribution::new(&[(500.0, 0.0), (1000.0, 50.0), (2000.0, 100.0)], 100.0, 1000.0);
         assert!((900.0..1000.0).contains(&shape.quantile(0.01)));
         assert!((1000.0..1100.0).contains(&shape.quantile(0.99)));
     }
 
     #[test]
     fn a_wide_histogram_keeps_its_quantiles() {
-        let shape = Shape::new(&[(100.0, 10.0), (200.0, 50.0), (500.0, 90.0)], 100.0, 260.0);
+        let shape = LengthDistribution::new(&[(100.0, 10.0), (200.0, 50.0), (500.0, 90.0)], 100.0, 260.0);
         assert_eq!(
             [0.1, 0.3, 0.5, 0.9].map(|share| shape.quantile(share).round()),
             [100.0, 150.0, 200.0, 500.0]

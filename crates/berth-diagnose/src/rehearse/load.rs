@@ -7,13 +7,13 @@ use berth_traffic::{Request, Trace};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde::Serialize;
 
-use super::Server;
-use super::shape::Shape;
+use super::lengths::LengthDistribution;
+use super::server::Server;
 use crate::diagnosis::Diagnosis;
+use crate::finding::{Class, Verdict};
 use crate::physics::lengths;
-use crate::rules::{Class, Verdict};
+use crate::rehearsal::Load;
 use crate::trace::{Histogram, Signal};
 use crate::window::{Window, add_buckets, in_flight};
 use crate::words::number;
@@ -28,22 +28,8 @@ const COUNTABLE: f64 = 50.0;
 /// Fewer cache hits are not worth simulating.
 const MIN_HIT_RATIO: f64 = 0.02;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Load {
-    /// A queue that neither grows nor drains is taken as this many clients, each waiting for its answer.
-    pub concurrency: Option<u32>,
-    /// Otherwise requests arrive at random at this rate.
-    pub arrival_rps: Option<f64>,
-    /// How long arrivals have outrun the server, if they do. Its latencies grow with that time.
-    pub overload_s: Option<f64>,
-    /// Means.
-    pub prompt_tokens: f64,
-    pub output_tokens: f64,
-    pub shared_prefix_tokens: Option<u32>,
-    pub requests: usize,
-}
-
-pub(super) struct Rebuilt {
+/// A load with the requests that make it up.
+pub(super) struct RebuiltLoad {
     pub(super) load: Load,
     /// Requests always wait, so that throughput is the server's capacity.
     pub(super) saturated: bool,
@@ -55,7 +41,7 @@ pub(super) struct Rebuilt {
     trace: Trace,
 }
 
-impl Rebuilt {
+impl RebuiltLoad {
     pub(super) fn new(
         diagnosis: &Diagnosis,
         windows: &[Window],
@@ -105,7 +91,7 @@ impl Rebuilt {
         arrivals_s.sort_by(f64::total_cmp);
         let count = arrivals_s.len();
         let [prompts, outputs] = [(Histogram::Prompt, prompt), (Histogram::Output, output)]
-            .map(|(histogram, mean)| draw(windows, histogram, mean, count, &mut rng));
+            .map(|(histogram, mean)| draw_lengths(windows, histogram, mean, count, &mut rng));
         let longest =
             hardware.pool.longest_request().min(hardware.settings.max_model_len.into()).max(2) as u32;
         let requests =
@@ -177,11 +163,17 @@ fn mean_lengths(
 }
 
 /// Lengths with this mean and the histogram's shape, in random order.
-fn draw(windows: &[Window], histogram: Histogram, mean: f64, count: usize, rng: &mut ChaCha8Rng) -> Vec<u32> {
+fn draw_lengths(
+    windows: &[Window],
+    histogram: Histogram,
+    mean: f64,
+    count: usize,
+    rng: &mut ChaCha8Rng,
+) -> Vec<u32> {
     let mut buckets = Vec::new();
     windows.iter().for_each(|window| add_buckets(&mut buckets, window.buckets(histogram).iter().copied()));
     let total: f64 = windows.iter().filter_map(|window| window.total(histogram.sum_and_count().1)).sum();
-    let shape = Shape::new(&buckets, total, mean);
+    let shape = LengthDistribution::new(&buckets, total, mean);
     let mut lengths: Vec<_> = (0..count).map(|at| shape.quantile((at as f64 + 0.5) / count as f64)).collect();
     lengths.shuffle(rng);
     let scale = mean * count as f64 / lengths.iter().sum::<f64>();

@@ -4,11 +4,11 @@ use berth_catalog::Dtype;
 use berth_physics::{Layout, Replica};
 use berth_plan::{Deployment, Percentiles, ReplayOptions, Served, replay};
 use rayon::prelude::*;
-use serde::Serialize;
 
-use super::baseline::{Baseline, steady_s};
-use super::load::Rebuilt;
-use super::sized;
+use super::baseline::{Baseline, steady_period_s};
+use super::load::RebuiltLoad;
+use super::server::serving_replica;
+use crate::rehearsal::{Outcome, Remedy};
 use crate::scrape::Adapter;
 use crate::words::{count, number};
 
@@ -19,32 +19,7 @@ const MAX_LOSS: f64 = 0.05;
 /// Replicas are added until arrivals are this share of what they can complete.
 const TARGET_UTILISATION: f64 = 0.85;
 
-/// How a simulated server does under the rebuilt load.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Outcome {
-    pub ttft_ms: Percentiles,
-    pub tpot_ms: Option<Percentiles>,
-    pub e2e_ms: Percentiles,
-    pub output_tok_s: f64,
-    pub chips: u32,
-    pub price_hr: Option<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Remedy {
-    /// In words.
-    pub change: String,
-    /// The engine's flag; none for more replicas.
-    pub flag: Option<String>,
-    /// What it risks beyond these figures.
-    pub caveat: Option<String>,
-    /// It takes a tenth or more off the p99 of whole requests, or off TTFT's without slowing the tokens.
-    pub helps: bool,
-    #[serde(flatten)]
-    pub outcome: Outcome,
-}
-
-struct Trial {
+struct ProposedChange {
     change: String,
     flag: Option<String>,
     caveat: Option<String>,
@@ -55,22 +30,23 @@ struct Trial {
 pub(super) fn rank(
     deployment: &Deployment,
     hardware: &Replica,
-    rebuilt: &Rebuilt,
+    rebuilt: &RebuiltLoad,
     baseline: &Baseline,
     adapter: &Adapter,
 ) -> (Option<Outcome>, Vec<Remedy>) {
     let run = |deployment: &Deployment| outcome(deployment, rebuilt, baseline.slowdown);
     let Some(unchanged) = run(deployment) else { return (None, Vec::new()) };
-    let trials = trials(deployment, hardware, rebuilt, adapter);
-    let remedies = trials.into_par_iter().filter_map(|Trial { change, flag, caveat, deployment }| {
-        let outcome = run(&deployment)?;
-        let (ttft, e2e) =
-            (outcome.ttft_ms.p99 / unchanged.ttft_ms.p99, outcome.e2e_ms.p99 / unchanged.e2e_ms.p99);
-        let tpot = outcome.tpot_ms.zip(unchanged.tpot_ms).map_or(1.0, |(new, old)| new.p99 / old.p99);
-        let faster = e2e <= 1.0 - MIN_GAIN || ttft <= 1.0 - MIN_GAIN && tpot.max(e2e) <= 1.0 + MAX_LOSS;
-        let helps = faster && outcome.output_tok_s >= (1.0 - MAX_LOSS) * unchanged.output_tok_s;
-        Some(Remedy { change, flag, caveat, helps, outcome })
-    });
+    let proposals = proposals(deployment, hardware, rebuilt, adapter);
+    let remedies =
+        proposals.into_par_iter().filter_map(|ProposedChange { change, flag, caveat, deployment }| {
+            let outcome = run(&deployment)?;
+            let (ttft, e2e) =
+                (outcome.ttft_ms.p99 / unchanged.ttft_ms.p99, outcome.e2e_ms.p99 / unchanged.e2e_ms.p99);
+            let tpot = outcome.tpot_ms.zip(unchanged.tpot_ms).map_or(1.0, |(new, old)| new.p99 / old.p99);
+            let faster = e2e <= 1.0 - MIN_GAIN || ttft <= 1.0 - MIN_GAIN && tpot.max(e2e) <= 1.0 + MAX_LOSS;
+            let helps = faster && outcome.output_tok_s >= (1.0 - MAX_LOSS) * unchanged.output_tok_s;
+            Some(Remedy { change, flag, caveat, helps, outcome })
+        });
     let mut remedies: Vec<_> = remedies.collect();
     let score = |it: &Remedy| it.outcome.e2e_ms.p99 * it.outcome.price_hr.unwrap_or(it.outcome.chips.into());
     remedies.sort_by(|a, b| b.helps.cmp(&a.helps).then(score(a).total_cmp(&score(b))));
@@ -81,12 +57,12 @@ pub(super) fn rank(
 }
 
 /// None if the engine cannot run that way.
-fn outcome(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Option<Outcome> {
+fn outcome(deployment: &Deployment, rebuilt: &RebuiltLoad, slowdown: f64) -> Option<Outcome> {
     let run =
         replay(deployment, &rebuilt.workload(), &ReplayOptions { slowdown, ..ReplayOptions::default() })
             .ok()?;
     // A closed loop's clients all start at once, which the real ones did not.
-    let start_s = if rebuilt.load.concurrency.is_some() { steady_s(&run).0 } else { 0.0 };
+    let start_s = if rebuilt.load.concurrency.is_some() { steady_period_s(&run).0 } else { 0.0 };
     let percentiles = |read: fn(&Served) -> Option<f64>| {
         Percentiles::of(run.served.iter().filter(|it| it.arrival_s >= start_s).filter_map(read))
     };
@@ -100,15 +76,20 @@ fn outcome(deployment: &Deployment, rebuilt: &Rebuilt, slowdown: f64) -> Option<
     })
 }
 
-fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapter: &Adapter) -> Vec<Trial> {
+fn proposals(
+    deployment: &Deployment,
+    hardware: &Replica,
+    rebuilt: &RebuiltLoad,
+    adapter: &Adapter,
+) -> Vec<ProposedChange> {
     let (layout, settings, load) = (deployment.serving.layout, hardware.settings, rebuilt.load);
     let replicas = deployment.serving.replicas;
-    let mut trials = Vec::new();
+    let mut proposals = Vec::new();
     let mut add =
         |key: &str, value: Option<String>, change: String, caveat: Option<String>, layout: Layout| {
             let Some(flag) = adapter.flags.get(key) else { return };
             let flag = Some(value.map_or(flag.clone(), |value| format!("{flag} {value}")));
-            trials.extend(relaid(deployment, layout).map(|deployment| Trial {
+            proposals.extend(with_layout(deployment, layout).map(|deployment| ProposedChange {
                 change,
                 flag,
                 caveat,
@@ -176,20 +157,20 @@ fn trials(deployment: &Deployment, hardware: &Replica, rebuilt: &Rebuilt, adapte
         deployment.serving.replicas = total;
         let change =
             if total == replicas + 1 { "one more replica".into() } else { format!("{total} replicas") };
-        trials.push(Trial { change, flag: None, caveat: None, deployment });
+        proposals.push(ProposedChange { change, flag: None, caveat: None, deployment });
     }
-    trials
+    proposals
 }
 
 /// The deployment under another layout. A reported cache size grows as the predicted one does.
-fn relaid(deployment: &Deployment, layout: Layout) -> Option<Deployment> {
+fn with_layout(deployment: &Deployment, layout: Layout) -> Option<Deployment> {
     let with = |layout: Layout| {
         let mut changed = deployment.clone();
         changed.serving.layout = layout;
         changed
     };
     let predicted = |layout: Layout| {
-        let replica = sized(&with(Layout { kv_cache_tokens: None, ..layout })).ok()?;
+        let replica = serving_replica(&with(Layout { kv_cache_tokens: None, ..layout })).ok()?;
         Some(replica.memory.kv_capacity_tokens as f64)
     };
     let before = deployment.serving.layout;

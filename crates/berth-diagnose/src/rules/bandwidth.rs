@@ -1,7 +1,8 @@
 //! Memory-bandwidth pressure: waiting work coincides with a busy memory interface and compute headroom.
 
-use super::case::{Rule, Test};
-use super::{Class, Evidence, Finding};
+use super::builder::{Condition, Rule};
+use super::evidence::Evidence;
+use crate::finding::{Class, Finding};
 use crate::words::percent;
 
 const RULE: Rule = Rule {
@@ -15,27 +16,28 @@ const RULE: Rule = Rule {
 };
 
 pub(super) fn judge(evidence: &Evidence) -> Finding {
-    let mut case = evidence.case();
-    let waits = evidence.waits(&mut case);
-    case.require(waits);
-    let Some(bandwidth) = evidence.bandwidth_use(&mut case) else {
-        case.require(Test::unknown("memory bandwidth use (a GPU exporter, or --model and --silicon)"));
-        return case.close(&RULE);
+    let mut finding = evidence.start_finding();
+    let waits = evidence.requests_wait(&mut finding);
+    finding.require(waits);
+    let Some(bandwidth) = evidence.bandwidth_use(&mut finding) else {
+        finding
+            .require(Condition::unknown("memory bandwidth use (a GPU exporter, or --model and --silicon)"));
+        return finding.finish(&RULE);
     };
-    let busy = bandwidth >= case.threshold("bandwidth.high_use")
-        || evidence.larger_of_two(&mut case) == Some(Class::Bandwidth);
-    case.require(Test::of(busy, format!("reading memory takes {} of the time", percent(bandwidth))));
-    let headroom = match evidence.compute_use(&mut case) {
-        Some(compute) => Test::of(
-            compute < bandwidth || compute < case.threshold("compute.high_use"),
+    let busy = bandwidth >= finding.threshold("bandwidth.high_use")
+        || evidence.dominant_resource(&mut finding) == Some(Class::Bandwidth);
+    finding.require(Condition::of(busy, format!("reading memory takes {} of the time", percent(bandwidth))));
+    let headroom = match evidence.compute_use(&mut finding) {
+        Some(compute) => Condition::of(
+            compute < bandwidth || compute < finding.threshold("compute.high_use"),
             format!("arithmetic takes {}", percent(compute)),
         ),
-        None => evidence.compute_is_busy(&mut case).not(),
+        None => evidence.compute_is_busy(&mut finding).not(),
     };
-    case.require(headroom);
-    case.derive("kv_read_share", evidence.physics.map(|it| it.kv_read_share));
-    if let Some(Test::Holds(pays)) = evidence.batching_pays(&mut case) {
-        case.doubt(pays);
+    finding.require(headroom);
+    finding.derive("kv_read_share", evidence.physics.map(|it| it.kv_read_share));
+    if let Some(Condition::Holds(pays)) = evidence.batching_pays(&mut finding) {
+        finding.note_counterevidence(pays);
     }
-    case.close(&RULE)
+    finding.finish(&RULE)
 }

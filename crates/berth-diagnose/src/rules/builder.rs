@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{Class, Finding, Verdict};
+use crate::finding::{Class, Finding, Verdict};
+use crate::stats::rounded;
 use crate::thresholds::Thresholds;
 
 /// Whether a condition holds, with the clause that says so.
 #[derive(Clone, Debug)]
-pub(crate) enum Test {
+pub(crate) enum Condition {
     Holds(String),
     Fails(String),
     /// Names what is missing.
     Unknown(String),
 }
 
-impl Test {
+impl Condition {
     pub(super) fn of(holds: bool, clause: String) -> Self {
         if holds { Self::Holds(clause) } else { Self::Fails(clause) }
     }
@@ -55,25 +56,32 @@ pub(super) struct Rule {
     pub(super) experiment: &'static str,
 }
 
-/// A rule at work: the figures and thresholds that it has looked at, and its conditions so far.
-pub(crate) struct Case<'a> {
-    all: &'a Thresholds,
+/// A finding under construction: the figures and thresholds that its rule has read, and its conditions so far.
+pub(crate) struct FindingBuilder<'a> {
+    all_thresholds: &'a Thresholds,
     observations: BTreeMap<&'static str, f64>,
     derived_signals: BTreeMap<&'static str, f64>,
     thresholds: BTreeMap<&'static str, f64>,
-    required: Vec<Test>,
-    doubts: Vec<String>,
+    required: Vec<Condition>,
+    undeciding_counterevidence: Vec<String>,
 }
 
-impl<'a> Case<'a> {
-    pub(super) fn new(all: &'a Thresholds) -> Self {
+impl<'a> FindingBuilder<'a> {
+    pub(super) fn new(all_thresholds: &'a Thresholds) -> Self {
         let none = BTreeMap::new;
         let (observations, derived_signals, thresholds) = (none(), none(), none());
-        Self { all, observations, derived_signals, thresholds, required: Vec::new(), doubts: Vec::new() }
+        Self {
+            all_thresholds,
+            observations,
+            derived_signals,
+            thresholds,
+            required: Vec::new(),
+            undeciding_counterevidence: Vec::new(),
+        }
     }
 
     pub(super) fn threshold(&mut self, path: &'static str) -> f64 {
-        *self.thresholds.entry(path).or_insert(self.all.get(path))
+        *self.thresholds.entry(path).or_insert(self.all_thresholds.get(path))
     }
 
     pub(super) fn observe(&mut self, name: &'static str, value: Option<f64>) -> Option<f64> {
@@ -86,23 +94,23 @@ impl<'a> Case<'a> {
         value
     }
 
-    pub(super) fn require(&mut self, test: Test) {
-        self.required.push(test);
+    pub(super) fn require(&mut self, condition: Condition) {
+        self.required.push(condition);
     }
 
     /// Counterevidence that does not decide.
-    pub(super) fn doubt(&mut self, clause: String) {
-        self.doubts.push(clause);
+    pub(super) fn note_counterevidence(&mut self, clause: String) {
+        self.undeciding_counterevidence.push(clause);
     }
 
     /// Supported if every condition holds; inconclusive if any cannot be judged.
-    pub(super) fn close(self, rule: &Rule) -> Finding {
+    pub(super) fn finish(self, rule: &Rule) -> Finding {
         let (mut evidence, mut counterevidence, mut missing_evidence) = (Vec::new(), Vec::new(), Vec::new());
-        for test in self.required {
-            match test {
-                Test::Holds(clause) => evidence.push(clause),
-                Test::Fails(clause) => counterevidence.push(clause),
-                Test::Unknown(missing) => missing_evidence.push(missing),
+        for condition in self.required {
+            match condition {
+                Condition::Holds(clause) => evidence.push(clause),
+                Condition::Fails(clause) => counterevidence.push(clause),
+                Condition::Unknown(missing) => missing_evidence.push(missing),
             }
         }
         let verdict = match (missing_evidence.is_empty(), counterevidence.is_empty()) {
@@ -110,7 +118,7 @@ impl<'a> Case<'a> {
             (true, false) => Verdict::NotSupported,
             (true, true) => Verdict::Supported,
         };
-        counterevidence.extend(self.doubts);
+        counterevidence.extend(self.undeciding_counterevidence);
         Finding {
             class: rule.class,
             verdict,
@@ -125,9 +133,4 @@ impl<'a> Case<'a> {
             experiment: rule.experiment,
         }
     }
-}
-
-/// Six decimals are more than any signal has.
-pub(crate) fn rounded(value: f64) -> f64 {
-    (value * 1e6).round() / 1e6 + 0.0
 }

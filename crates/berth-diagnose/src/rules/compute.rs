@@ -1,7 +1,8 @@
 //! Compute pressure: waiting work coincides with busy arithmetic, without stronger bandwidth evidence.
 
-use super::case::{Rule, Test};
-use super::{Class, Evidence, Finding};
+use super::builder::{Condition, Rule};
+use super::evidence::Evidence;
+use crate::finding::{Class, Finding};
 use crate::words::percent;
 
 const RULE: Rule = Rule {
@@ -16,19 +17,19 @@ const RULE: Rule = Rule {
 };
 
 pub(super) fn judge(evidence: &Evidence) -> Finding {
-    let mut case = evidence.case();
-    let tests = [evidence.waits(&mut case), evidence.compute_is_busy(&mut case)];
-    let busy = tests[1].holds();
-    tests.into_iter().for_each(|test| case.require(test));
-    let compute = evidence.compute_use(&mut case);
-    if let Some((compute, bandwidth)) = compute.zip(evidence.bandwidth_use(&mut case))
+    let mut finding = evidence.start_finding();
+    let conditions = [evidence.requests_wait(&mut finding), evidence.compute_is_busy(&mut finding)];
+    let busy = conditions[1].holds();
+    conditions.into_iter().for_each(|condition| finding.require(condition));
+    let compute = evidence.compute_use(&mut finding);
+    if let Some((compute, bandwidth)) = compute.zip(evidence.bandwidth_use(&mut finding))
         && bandwidth > compute
-        && bandwidth >= case.threshold("bandwidth.high_use")
+        && bandwidth >= finding.threshold("bandwidth.high_use")
     {
-        case.require(Test::Fails(format!("memory is busier, at {}", percent(bandwidth))));
+        finding.require(Condition::Fails(format!("memory is busier, at {}", percent(bandwidth))));
     }
-    if let Some(low) = compute.filter(|&used| busy && used < case.threshold("compute.high_use")) {
-        case.doubt(format!("arithmetic accounts for only {} of the time", percent(low)));
+    if let Some(low) = compute.filter(|&used| busy && used < finding.threshold("compute.high_use")) {
+        finding.note_counterevidence(format!("arithmetic accounts for only {} of the time", percent(low)));
     }
-    case.close(&RULE)
+    finding.finish(&RULE)
 }

@@ -1,97 +1,29 @@
 //! The six rules. Each turns one replica's [`Evidence`] into a [`Finding`].
 
 mod bandwidth;
-mod case;
+mod builder;
 mod compute;
 mod evidence;
 mod kv;
+mod pools;
 mod queue;
 mod scheduler;
 mod transfer;
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-
-pub(crate) use case::rounded;
 pub(crate) use evidence::Evidence;
+pub(crate) use pools::MemoryPool;
 
-/// A kind of pressure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Class {
-    Queue,
-    Compute,
-    Bandwidth,
-    Kv,
-    Transfer,
-    Scheduler,
-}
+use crate::finding::{Class, Finding};
 
-impl Class {
-    pub const ALL: [Self; 6] =
-        [Self::Queue, Self::Compute, Self::Bandwidth, Self::Kv, Self::Transfer, Self::Scheduler];
-
-    /// Causes before their symptoms. A full cache or a slow transfer caps the batch whatever the hardware
-    /// could do; a small batch makes decoding read the weights over and over; any of them makes a queue.
-    pub(crate) const DEEPEST_FIRST: [Self; 6] =
-        [Self::Kv, Self::Transfer, Self::Compute, Self::Scheduler, Self::Bandwidth, Self::Queue];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queue => "queue",
-            Self::Compute => "compute",
-            Self::Bandwidth => "bandwidth",
-            Self::Kv => "kv",
-            Self::Transfer => "transfer",
-            Self::Scheduler => "scheduler",
-        }
-    }
-
-    pub(crate) fn judge(self, evidence: &Evidence) -> Finding {
-        match self {
-            Self::Queue => queue::judge(evidence),
-            Self::Compute => compute::judge(evidence),
-            Self::Bandwidth => bandwidth::judge(evidence),
-            Self::Kv => kv::judge(evidence),
-            Self::Transfer => transfer::judge(evidence),
-            Self::Scheduler => scheduler::judge(evidence),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    NotSupported,
-    Inconclusive,
-    Supported,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NotSupported => "not supported",
-            Self::Inconclusive => "inconclusive",
-            Self::Supported => "supported",
-        }
-    }
-}
-
-/// One hypothesis and all that bears on it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    pub class: Class,
-    pub verdict: Verdict,
-    pub hypothesis: &'static str,
-    /// The conditions that hold, as clauses.
-    pub evidence: Vec<String>,
-    pub observations: BTreeMap<&'static str, f64>,
-    pub derived_signals: BTreeMap<&'static str, f64>,
-    pub thresholds: BTreeMap<&'static str, f64>,
-    pub counterevidence: Vec<String>,
-    pub missing_evidence: Vec<String>,
-    pub alternatives: &'static [&'static str],
-    /// What would disprove the hypothesis.
-    pub experiment: &'static str,
+/// One finding for each class, in the order of [`Class::ALL`].
+pub(crate) fn apply_all(evidence: &Evidence) -> Vec<Finding> {
+    let apply = |class| match class {
+        Class::Queue => queue::judge(evidence),
+        Class::Compute => compute::judge(evidence),
+        Class::Bandwidth => bandwidth::judge(evidence),
+        Class::Kv => kv::judge(evidence),
+        Class::Transfer => transfer::judge(evidence),
+        Class::Scheduler => scheduler::judge(evidence),
+    };
+    Class::ALL.map(apply).into()
 }

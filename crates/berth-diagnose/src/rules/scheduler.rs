@@ -1,10 +1,11 @@
 //! Scheduler pressure: work waits despite resource headroom and small admitted batches.
 
-use super::case::{Case, Rule, Test};
-use super::{Class, Evidence, Finding};
+use super::builder::{Condition, FindingBuilder, Rule};
+use super::evidence::Evidence;
+use crate::finding::{Class, Finding};
+use crate::stats::ratio;
 use crate::trace::Signal;
-use crate::window::ratio;
-use crate::words::{number, percent};
+use crate::words::{duration, number, percent};
 
 const RULE: Rule = Rule {
     class: Class::Scheduler,
@@ -22,61 +23,75 @@ const RULE: Rule = Rule {
 const MOSTLY_DEFERRED: f64 = 0.5;
 
 pub(super) fn judge(evidence: &Evidence) -> Finding {
-    let mut case = evidence.case();
-    let tests =
-        [evidence.waits(&mut case), at_a_limit(evidence, &mut case), batch_is_small(evidence, &mut case)];
-    let rest = [kv_has_room(evidence, &mut case), Some(evidence.compute_is_busy(&mut case).not())];
-    for test in tests.into_iter().chain(rest.into_iter().flatten()) {
-        case.require(test);
+    let mut finding = evidence.start_finding();
+    let conditions = [
+        evidence.requests_wait(&mut finding),
+        at_a_limit(evidence, &mut finding),
+        batch_is_small(evidence, &mut finding),
+    ];
+    let rest = [kv_has_room(evidence, &mut finding), Some(evidence.compute_is_busy(&mut finding).not())];
+    for condition in conditions.into_iter().chain(rest.into_iter().flatten()) {
+        finding.require(condition);
     }
-    let deferred = case.observe("waiting_deferred", evidence.window.mean(Signal::WaitingDeferred));
+    let deferred = finding.observe("waiting_deferred", evidence.window.mean(Signal::WaitingDeferred));
     if let Some(share) = ratio(deferred, evidence.figures.waiting).filter(|&share| share > MOSTLY_DEFERRED) {
-        case.require(Test::Fails(format!(
+        finding.require(Condition::Fails(format!(
             "{} of the queue is held by something other than capacity",
             percent(share)
         )));
     }
     if evidence.is_stalled() {
-        case.require(Test::Fails("the engine makes no progress at all".into()));
+        finding.require(Condition::Fails("the engine makes no progress at all".into()));
     }
-    case.close(&RULE)
+    if let Some(slow) = evidence.slow_tokens.filter(|slow| slow.explanation.is_none()) {
+        // Any batch would fill behind steps this slow, and a larger one would crawl too.
+        finding.require(Condition::Fails(format!(
+            "a token takes {}, which no batch limit explains",
+            duration(slow.token_ms)
+        )));
+    }
+    finding.finish(&RULE)
 }
 
 /// The limit on sequences, or a token budget that prompts fill in steps too short for the hardware.
-fn at_a_limit(evidence: &Evidence, case: &mut Case) -> Test {
-    match evidence.batch_is_pinned(case) {
-        Test::Fails(_) if evidence.physics.is_some() && evidence.prefill_fills_steps(case).holds() => {
-            Test::Holds("prompts use up each step's token budget".into())
+fn at_a_limit(evidence: &Evidence, finding: &mut FindingBuilder) -> Condition {
+    match evidence.batch_is_pinned(finding) {
+        Condition::Fails(_)
+            if evidence.physics.is_some() && evidence.prefill_fills_steps(finding).holds() =>
+        {
+            Condition::Holds("prompts use up each step's token budget".into())
         }
         pinned => pinned,
     }
 }
 
-fn batch_is_small(evidence: &Evidence, case: &mut Case) -> Test {
-    evidence.batching_pays(case).unwrap_or_else(|| {
-        let floor = case.threshold("scheduler.batch_floor");
+fn batch_is_small(evidence: &Evidence, finding: &mut FindingBuilder) -> Condition {
+    evidence.batching_pays(finding).unwrap_or_else(|| {
+        let floor = finding.threshold("scheduler.batch_floor");
         match evidence.figures.peak_running {
-            Some(peak) if peak <= floor => Test::Holds("that is a small batch".into()),
-            Some(_) => Test::Fails(format!("the batch is above the floor of {}", number(floor))),
-            None => Test::unknown("the size of the batch"),
+            Some(peak) if peak <= floor => Condition::Holds("that is a small batch".into()),
+            Some(_) => Condition::Fails(format!("the batch is above the floor of {}", number(floor))),
+            None => Condition::unknown("the size of the batch"),
         }
     })
 }
 
 /// None where it does not matter: slots are admitted whatever the cache holds.
-fn kv_has_room(evidence: &Evidence, case: &mut Case) -> Option<Test> {
-    let is_full = evidence.kv_is_full(case);
-    let Some(peak) = case.observe("peak_kv_usage", evidence.figures.peak_kv_usage) else {
-        let hardware_known = evidence.compute_use(case).is_some();
+fn kv_has_room(evidence: &Evidence, finding: &mut FindingBuilder) -> Option<Condition> {
+    for path in ["kv.high_usage", "kv.min_usage", "kv.min_blocked_share"] {
+        finding.threshold(path);
+    }
+    if let Some(pool) = evidence.full_pool() {
+        finding.observe("peak_kv_usage", evidence.figures.peak_kv_usage);
+        return Some(Condition::Fails(format!("the {} has no room for more", pool.name())));
+    }
+    let Some(peak) = finding.observe("peak_kv_usage", evidence.figures.peak_kv_usage) else {
+        let hardware_known = evidence.compute_use(finding).is_some();
         return match (evidence.fixed_slots, hardware_known) {
             (true, true) => None,
-            (true, false) => Some(Test::unknown("the hardware's headroom (give --model and --silicon)")),
-            (false, _) => Some(Test::unknown("KV cache use")),
+            (true, false) => Some(Condition::unknown("the hardware's headroom (give --model and --silicon)")),
+            (false, _) => Some(Condition::unknown("KV cache use")),
         };
     };
-    let room = evidence.window.share(is_full) < Some(case.threshold("kv.min_blocked_share"));
-    Some(match room {
-        true => Test::Holds(format!("the KV cache has room, peaking at {}", percent(peak))),
-        false => Test::Fails("the KV cache has no room for more".into()),
-    })
+    Some(Condition::Holds(format!("the KV cache has room, peaking at {}", percent(peak))))
 }

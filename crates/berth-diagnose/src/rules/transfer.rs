@@ -1,9 +1,10 @@
 //! Transfer pressure: moving KV cache takes a material share of TTFT, or transfers fail.
 
-use super::case::{Rule, Test};
-use super::{Class, Evidence, Finding};
+use super::builder::{Condition, Rule};
+use super::evidence::Evidence;
+use crate::finding::{Class, Finding};
+use crate::stats::ratio;
 use crate::trace::Signal;
-use crate::window::ratio;
 use crate::words::{count, number, percent};
 
 const RULE: Rule = Rule {
@@ -18,29 +19,29 @@ const RULE: Rule = Rule {
 
 pub(super) fn judge(evidence: &Evidence) -> Finding {
     let Evidence { window, figures, .. } = evidence;
-    let mut case = evidence.case();
-    case.observe("transfer_waiting", window.mean(Signal::TransferWaiting));
+    let mut finding = evidence.start_finding();
+    finding.observe("transfer_waiting", window.mean(Signal::TransferWaiting));
     // One scrape's histogram covers the server's lifetime, which says nothing of now.
     let current = window.span_s().is_some() || window.peak(Signal::TransferMs).is_some();
-    let transfer_ms = case.observe("transfer_ms", figures.transfer_ms);
-    let ttft_ms = case.observe("ttft_ms", figures.streaming_ttft_ms.or(figures.ttft_ms));
-    let share = case.derive("transfer_ttft_share", ratio(transfer_ms, ttft_ms)).filter(|_| current);
+    let transfer_ms = finding.observe("transfer_ms", figures.transfer_ms);
+    let ttft_ms = finding.observe("ttft_ms", figures.streaming_ttft_ms.or(figures.ttft_ms));
+    let share = finding.derive("transfer_ttft_share", ratio(transfer_ms, ttft_ms)).filter(|_| current);
     let slow = match share.zip(transfer_ms) {
-        Some((share, ms)) => Test::of(
-            share >= case.threshold("transfer.ttft_share"),
+        Some((share, ms)) => Condition::of(
+            share >= finding.threshold("transfer.ttft_share"),
             format!("a transfer takes {} ms, {} of TTFT", number(ms), percent(share)),
         ),
-        None => Test::unknown("KV transfer times and TTFT over time (split prefill and decode only)"),
+        None => Condition::unknown("KV transfer times and TTFT over time (split prefill and decode only)"),
     };
-    let failures = case.observe("transfer_failures", window.increase(Signal::TransferFailures));
+    let failures = finding.observe("transfer_failures", window.increase(Signal::TransferFailures));
     let failing = failures.map(|failures| {
-        let many = failures > 0.0 && failures >= case.threshold("transfer.min_failures");
-        Test::of(many, format!("{} failed", count(failures, "transfer")))
+        let many = failures > 0.0 && failures >= finding.threshold("transfer.min_failures");
+        Condition::of(many, format!("{} failed", count(failures, "transfer")))
     });
     // That none failed says nothing of how long they take.
-    case.require(match failing {
+    finding.require(match failing {
         Some(failing) if failing.holds() || share.is_some() => slow.or(failing),
         _ => slow,
     });
-    case.close(&RULE)
+    finding.finish(&RULE)
 }

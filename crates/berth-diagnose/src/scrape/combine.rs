@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_files::{Error, Result};
 
-use super::adapter::Choice;
-use super::replicas::{self, Members};
-use super::{ADAPTERS, Adapter, START_TIME, Series};
-use crate::trace::{Histogram, Kind, NeutralTrace, Replica, Sample, Signal, Source};
+use super::adapter::{ADAPTERS, Adapter, START_TIME, SignalRecipe};
+use super::replicas::{self, ReplicaSeries};
+use super::series::Series;
+use crate::trace::{Histogram, Kind, MAX_SAMPLES, NeutralTrace, Replica, Sample, Signal, Source};
 
 const POLICY: [&str; 6] = [
     "Each instance, pod, worker, model, engine_type, engine and dp_rank is a replica of its own.",
     "Tensor, pipeline and expert ranks are copies: the lowest rank is kept.",
-    "Parts (finished_reason, is_streaming, source, ...) are added; priority parts only without their total.",
+    "Parts (finished_reason, is_streaming, source, ...) are added; a scheduler's priority parts only without their total.",
     "Ratios and limits are never added: a replica has the largest, and its busiest GPU's use.",
     "A total that covers several replicas is shared evenly among them.",
     "A new name is preferred to an old one. An absent series is unknown, or zero before a counter's first event.",
@@ -23,9 +23,6 @@ const RANKS: [&str; 3] = ["pp_rank", "tp_rank", "moe_ep_rank"];
 
 /// Exporters round, so a ratio may be a little over 1.
 const RATIO_SLACK: f64 = 1.05;
-
-/// Samples of all replicas together.
-const MAX_SAMPLES: usize = 400_000;
 
 /// A value for each scrape; NaN where it is unknown.
 type Column = Vec<f64>;
@@ -43,16 +40,16 @@ pub(super) fn trace(series: &[Series], engine: Option<&Adapter>, times_s: &[f64]
     }
     let mut mapped: BTreeMap<Signal, BTreeSet<String>> = BTreeMap::new();
     let mut replicas = Vec::new();
-    for members in &groups {
-        let reader = Reader { members, scrapes: times_s.len() };
+    for replica in &groups {
+        let reader = SignalReader { replica, scrapes: times_s.len() };
         let mut samples: Vec<_> = times_s.iter().map(|&t_s| Sample { t_s, ..Sample::default() }).collect();
-        let start = vec![Choice { metric: START_TIME.into(), ..Choice::default() }];
+        let start = vec![SignalRecipe { metric: START_TIME.into(), ..SignalRecipe::default() }];
         let gpus = ADAPTERS.iter().filter(|adapter| adapter.gpu);
         let wanted = engine.into_iter().chain(gpus).flat_map(|adapter| &adapter.signals);
-        for (&signal, choices) in wanted.chain([(&Signal::StartedAtS, &start)]) {
-            let found = choices.iter().find_map(|choice| Some((choice, reader.read(choice, signal.kind())?)));
-            let Some((choice, column)) = found else { continue };
-            let names = reader.names(choice);
+        for (&signal, recipes) in wanted.chain([(&Signal::StartedAtS, &start)]) {
+            let found = recipes.iter().find_map(|recipe| Some((recipe, reader.read(recipe, signal.kind())?)));
+            let Some((recipe, column)) = found else { continue };
+            let names = reader.names(recipe);
             if signal.kind() == Kind::Ratio
                 && let Some(value) = column.iter().find(|&&value| value > RATIO_SLACK)
             {
@@ -66,25 +63,29 @@ pub(super) fn trace(series: &[Series], engine: Option<&Adapter>, times_s: &[f64]
                     .insert(signal, if signal.kind() == Kind::Ratio { value.min(1.0) } else { value });
             }
         }
-        for (&histogram, choices) in engine.iter().flat_map(|adapter| &adapter.histograms) {
-            reader.read_buckets(histogram, choices, &mut samples);
+        for (&histogram, recipes) in engine.iter().flat_map(|adapter| &adapter.histograms) {
+            reader.read_buckets(histogram, recipes, &mut samples);
         }
-        settle(&mut samples);
-        replicas.push(Replica { labels: members.labels.clone(), samples });
+        drop_downtime(&mut samples);
+        start_counters_at_zero(&mut samples);
+        replicas.push(Replica { labels: replica.labels.clone(), samples });
     }
     source.mapped_fields =
         mapped.into_iter().map(|(signal, names)| (signal, names.into_iter().collect())).collect();
     Ok(NeutralTrace::new(source, replicas))
 }
 
-/// Drops the scrapes in which the engine was down, and counts from zero a counter that exists only
-/// after its first event.
-fn settle(samples: &mut Vec<Sample>) {
-    let beside = [Signal::ComputeUse, Signal::BandwidthUse, Signal::StartedAtS];
-    let up = |sample: &Sample| sample.values.keys().any(|signal| !beside.contains(signal));
+/// Drops the scrapes in which the engine was down, though a GPU exporter may have answered.
+fn drop_downtime(samples: &mut Vec<Sample>) {
+    let from_other_sources = [Signal::ComputeUse, Signal::BandwidthUse, Signal::StartedAtS];
+    let up = |sample: &Sample| sample.values.keys().any(|signal| !from_other_sources.contains(signal));
     if samples.iter().any(up) {
         samples.retain(up);
     }
+}
+
+/// Many counters exist only after their first event, so a counter that appears was zero before.
+fn start_counters_at_zero(samples: &mut [Sample]) {
     for &signal in Signal::ALL.iter().filter(|signal| signal.kind() == Kind::Counter) {
         let first = samples.iter().position(|sample| sample.get(signal).is_some()).unwrap_or(0);
         for sample in &mut samples[..first] {
@@ -93,66 +94,68 @@ fn settle(samples: &mut Vec<Sample>) {
     }
 }
 
-struct Reader<'a> {
-    members: &'a Members<'a>,
+/// Reads one replica's signals from its series.
+struct SignalReader<'a> {
+    replica: &'a ReplicaSeries<'a>,
     scrapes: usize,
 }
 
-impl Reader<'_> {
-    fn read(&self, choice: &Choice, kind: Kind) -> Option<Column> {
-        if choice.with.as_ref().is_some_and(|metric| !self.members.series.contains_key(metric.as_str())) {
+impl SignalReader<'_> {
+    fn read(&self, recipe: &SignalRecipe, kind: Kind) -> Option<Column> {
+        if recipe.with.as_ref().is_some_and(|metric| !self.replica.series.contains_key(metric.as_str())) {
             return None;
         }
-        let column = |metric: &str| self.merge(self.select(metric, choice), choice, kind);
-        let mut values = column(&choice.metric)?;
+        let column = |metric: &str| self.merge(self.select(metric, recipe), recipe, kind);
+        let mut values = column(&recipe.metric)?;
         let mut apply = |other: Column, operation: fn(f64, f64) -> f64| {
             values.iter_mut().zip(other).for_each(|(value, other)| *value = operation(*value, other));
         };
-        for other in choice.plus.iter().filter_map(|metric| column(metric)) {
+        for other in recipe.plus.iter().filter_map(|metric| column(metric)) {
             apply(other, add);
         }
-        if let Some(metric) = &choice.times {
+        if let Some(metric) = &recipe.times {
             apply(column(metric)?, |a, b| a * b);
         }
-        if let Some(metric) = &choice.over {
+        if let Some(metric) = &recipe.over {
             apply(column(metric)?, |a, b| if b > 0.0 { a / b } else { f64::NAN });
         }
-        values.iter_mut().for_each(|value| *value *= choice.scale.unwrap_or(1.0));
-        let known = |value: &f64| value.is_finite() && !(choice.zero_is_missing && *value == 0.0);
+        values.iter_mut().for_each(|value| *value *= recipe.scale.unwrap_or(1.0));
+        let known = |value: &f64| value.is_finite() && !(recipe.zero_is_missing && *value == 0.0);
         values.iter().any(known).then_some(values)
     }
 
-    fn names(&self, choice: &Choice) -> Vec<String> {
+    fn names(&self, recipe: &SignalRecipe) -> Vec<String> {
         let metrics =
-            [&choice.metric].into_iter().chain(&choice.plus).chain(&choice.times).chain(&choice.over);
+            [&recipe.metric].into_iter().chain(&recipe.plus).chain(&recipe.times).chain(&recipe.over);
         metrics
-            .filter_map(|metric| Some(self.members.series.get(metric.as_str())?[0].0.name.clone()))
+            .filter_map(|metric| Some(self.replica.series.get(metric.as_str())?[0].0.name.clone()))
             .collect()
     }
 
     /// The series of a metric that count: those of the lowest rank, and a total rather than its parts.
-    fn select(&self, metric: &str, choice: &Choice) -> Vec<(&Series, usize)> {
-        let mut found = self.members.series.get(metric).cloned().unwrap_or_default();
-        found.retain(|(series, _)| choice.accepts(&series.labels));
+    fn select(&self, metric: &str, recipe: &SignalRecipe) -> Vec<(&Series, usize)> {
+        let mut found = self.replica.series.get(metric).cloned().unwrap_or_default();
+        found.retain(|(series, _)| recipe.accepts(&series.labels));
         let order = |series: &Series| {
             let rank = RANKS.map(|rank| series.labels.get(rank).and_then(|it| it.parse::<u64>().ok()));
-            (rank, series.labels.contains_key("priority"))
+            let has_priority_total = series.adapter.is_some_and(|it| it.has_priority_total(metric));
+            (rank, has_priority_total && series.labels.contains_key("priority"))
         };
         let first = found.iter().map(|(series, _)| order(series)).min();
         found.retain(|(series, _)| Some(order(series)) == first);
         found
     }
 
-    fn merge(&self, parts: Vec<(&Series, usize)>, choice: &Choice, kind: Kind) -> Option<Column> {
+    fn merge(&self, parts: Vec<(&Series, usize)>, recipe: &SignalRecipe, kind: Kind) -> Option<Column> {
         let mut column = (!parts.is_empty()).then(|| vec![f64::NAN; self.scrapes])?;
-        for (series, sharers) in parts {
+        for (series, replicas_covered) in parts {
             let label = |name: &String| series.labels.get(name).and_then(|value| value.parse::<u32>().ok());
             let factor: f64 =
-                choice.from_labels.iter().map(|it| label(it).map_or(f64::NAN, f64::from)).product();
+                recipe.from_labels.iter().map(|it| label(it).map_or(f64::NAN, f64::from)).product();
             for (scrape, merged) in column.iter_mut().enumerate() {
                 let value = series.at(scrape) * factor;
                 *merged = match kind {
-                    Kind::Level | Kind::Counter => add(*merged, value / sharers as f64),
+                    Kind::Level | Kind::Counter => add(*merged, value / replicas_covered as f64),
                     Kind::Ratio | Kind::Fact => merged.max(value),
                 };
             }
@@ -160,9 +163,9 @@ impl Reader<'_> {
         Some(column)
     }
 
-    fn read_buckets(&self, histogram: Histogram, choices: &[Choice], samples: &mut [Sample]) {
-        let mut found = choices.iter().map(|it| (it, self.select(&format!("{}_bucket", it.metric), it)));
-        let Some((choice, parts)) = found.find(|(_, parts)| histogram.keeps_buckets() && !parts.is_empty())
+    fn read_buckets(&self, histogram: Histogram, recipes: &[SignalRecipe], samples: &mut [Sample]) {
+        let mut found = recipes.iter().map(|it| (it, self.select(&format!("{}_bucket", it.metric), it)));
+        let Some((recipe, parts)) = found.find(|(_, parts)| histogram.keeps_buckets() && !parts.is_empty())
         else {
             return;
         };
@@ -175,7 +178,7 @@ impl Reader<'_> {
             }
         }
         for (bound, parts) in by_bound {
-            let counts = self.merge(parts, choice, Kind::Counter).unwrap_or_default();
+            let counts = self.merge(parts, recipe, Kind::Counter).unwrap_or_default();
             for (sample, count) in samples.iter_mut().zip(counts).filter(|(_, count)| count.is_finite()) {
                 sample.buckets.entry(histogram).or_default().push((f64::from_bits(bound), count));
             }

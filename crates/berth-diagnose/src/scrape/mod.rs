@@ -3,6 +3,7 @@
 mod adapter;
 mod combine;
 mod replicas;
+mod series;
 mod text;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,8 @@ use berth_files::{Error, Result, excerpt, thousands};
 use rustc_hash::FxHashMap;
 
 pub(crate) use adapter::{ADAPTERS, Adapter, START_TIME};
-pub(crate) use text::{Labels, is_name};
+use series::Series;
+pub(crate) use text::{Labels, has_metric_line, is_name};
 
 use crate::trace::{MAX_VALUE, MIN_INTERVAL_S, NeutralTrace, SourceKind};
 
@@ -24,38 +26,28 @@ const FIRST_UNIX_S: f64 = 1e9;
 /// Distinct series, read or not.
 const MAX_SERIES: usize = 500_000;
 /// Series that an adapter reads, times scrapes: a day at 15 s of some forty vLLM replicas.
-const MAX_VALUES: usize = 20_000_000;
+const MAX_VALUES: usize = 32_000_000;
 
-/// A series that an adapter reads, with its value in each scrape; NaN where it was absent.
-struct Series {
-    /// As exported.
-    name: String,
-    labels: Labels,
-    /// None for [`START_TIME`].
-    adapter: Option<&'static Adapter>,
-    /// The adapter's name for it.
-    metric: String,
-    values: Vec<f64>,
-}
-
-impl Series {
-    fn at(&self, scrape: usize) -> f64 {
-        self.values.get(scrape).copied().unwrap_or(f64::NAN)
-    }
-
-    fn is_engine(&self) -> bool {
-        self.adapter.is_some_and(|adapter| !adapter.gpu)
-    }
+/// One line's value.
+#[derive(Clone, Copy)]
+struct Reading {
+    /// Its place in [`Scrapes::series`].
+    series: usize,
+    value: f64,
+    unix_s: Option<f64>,
+    line_number: u64,
 }
 
 /// Scrapes as they are collected. Only the series that an adapter reads are kept.
 pub struct Scrapes {
     kind: SourceKind,
-    known: Vec<(&'static Adapter, Vec<String>)>,
+    /// Each adapter with the metrics that it reads.
+    adapter_metrics: Vec<(&'static Adapter, Vec<String>)>,
     series: Vec<Series>,
     /// Each target's series by their text; none for those that no adapter reads.
     index: FxHashMap<String, FxHashMap<Box<str>, Option<usize>>>,
-    seen: usize,
+    /// Distinct series so far, read or not.
+    series_seen: usize,
     unmapped: BTreeSet<String>,
     /// Unix time of each scrape, where it is known.
     times: Vec<Option<f64>>,
@@ -66,10 +58,10 @@ impl Scrapes {
     pub fn new(kind: SourceKind) -> Self {
         Self {
             kind,
-            known: ADAPTERS.iter().map(|adapter| (adapter, adapter.metrics())).collect(),
+            adapter_metrics: ADAPTERS.iter().map(|adapter| (adapter, adapter.metrics())).collect(),
             series: Vec::new(),
             index: FxHashMap::default(),
-            seen: 0,
+            series_seen: 0,
             unmapped: BTreeSet::new(),
             times: Vec::new(),
             notes: Vec::new(),
@@ -84,61 +76,73 @@ impl Scrapes {
     /// Adds a target's text as scrape number `scrape`, and gives the number of the target's next one.
     ///
     /// An engine's series that comes again starts the next scrape, as in a file that was appended to.
-    /// A GPU exporter's text among an engine's takes no turn of its own.
-    pub(crate) fn add(&mut self, target: &str, mut scrape: usize, text: &str) -> Result<usize> {
-        let mut index = self.index.remove(target).unwrap_or_default();
-        let mut readings = Vec::new();
-        let mut samples = 0;
-        for (number, line) in text.lines().enumerate() {
-            let read = text::line(line).and_then(|line| {
-                let Some(line) = line else { return Ok(()) };
-                samples += 1;
-                let id = match index.get(line.series) {
-                    Some(&id) => id,
-                    None => {
-                        let (name, mut labels) = text::series(line.series)?;
-                        if !target.is_empty() {
-                            labels.entry("instance".into()).or_insert_with(|| target.into());
-                        }
-                        let id = self.register(name, labels)?;
-                        *index.entry(line.series.into()).or_insert(id)
-                    }
-                };
-                readings.extend(id.map(|id| (id, line.value, line.unix_s, number)));
-                Ok(())
-            });
-            read.map_err(|error| error.at_line(number as u64 + 1))?;
+    /// A GPU exporter's text among an engine's belongs to the scrape before it.
+    pub(crate) fn add(&mut self, target: &str, scrape: usize, text: &str) -> Result<usize> {
+        let mut readings = self.parse(target, text)?;
+        let has = |is_kind: fn(&Series) -> bool| readings.iter().any(|it| is_kind(&self.series[it.series]));
+        let is_gpu_exporter =
+            target.is_empty() && !has(Series::is_engine) && has(|series| series.adapter.is_some());
+        if is_gpu_exporter {
+            readings.retain(|reading| self.series[reading.series].adapter.is_some());
         }
-        self.index.insert(target.into(), index);
-        if samples == 0 {
-            return Err(Error::new("it holds no metric").remedy("save the body of the server's /metrics"));
-        }
-        let has = |kind: fn(&Series) -> bool| readings.iter().any(|reading| kind(&self.series[reading.0]));
-        let next = scrape;
-        let beside = target.is_empty() && !has(Series::is_engine) && has(|series| series.adapter.is_some());
-        if beside {
-            scrape = scrape.saturating_sub(1);
-            readings.retain(|reading| self.series[reading.0].adapter.is_some());
-        }
-        // The process's own series come before the engine's, so their repeats wait for the next scrape.
-        let mut early = Vec::new();
-        for (id, value, unix_s, number) in readings {
-            let (engine, filled) = (self.series[id].is_engine(), self.series[id].values.len());
-            if filled > scrape && !engine {
-                early.push((id, value));
-                continue;
-            }
-            let held = if filled > scrape { std::mem::take(&mut early) } else { Vec::new() };
-            scrape = scrape.max(filled);
-            for (id, value) in held.into_iter().chain([(id, value)]) {
-                self.record(id, scrape, value).map_err(|error| error.at_line(number as u64 + 1))?;
-            }
-            self.stamp(scrape, unix_s.filter(|_| engine));
-        }
+        let first = if is_gpu_exporter { scrape.saturating_sub(1) } else { scrape };
+        let last = self.record_from(first, readings)?;
         let simulated_s =
             text.strip_prefix(SIMULATED_AT).and_then(|rest| rest.split_once(" s")?.0.parse().ok());
-        self.stamp(scrape, simulated_s.filter(|time_s: &f64| (0.0..=MAX_VALUE).contains(time_s)));
-        Ok(if beside { next } else { scrape + 1 })
+        self.stamp(last, simulated_s.filter(|time_s: &f64| (0.0..=MAX_VALUE).contains(time_s)));
+        Ok(if is_gpu_exporter { scrape } else { last + 1 })
+    }
+
+    /// The values in a text of those series that an adapter reads, in their order.
+    fn parse(&mut self, target: &str, text: &str) -> Result<Vec<Reading>> {
+        let mut index = self.index.remove(target).unwrap_or_default();
+        let mut readings = Vec::new();
+        let mut has_metric = false;
+        for (line, line_number) in text.lines().zip(1..) {
+            let locate = |error: Error| error.at_line(line_number);
+            let Some(line) = text::line(line).map_err(locate)? else { continue };
+            has_metric = true;
+            let series = match index.get(line.series) {
+                Some(&series) => series,
+                None => {
+                    let (name, mut labels) = text::series(line.series).map_err(locate)?;
+                    if !target.is_empty() {
+                        labels.entry("instance".into()).or_insert_with(|| target.into());
+                    }
+                    let series = self.register(name, labels).map_err(locate)?;
+                    *index.entry(line.series.into()).or_insert(series)
+                }
+            };
+            let (value, unix_s) = (line.value, line.unix_s);
+            readings.extend(series.map(|series| Reading { series, value, unix_s, line_number }));
+        }
+        self.index.insert(target.into(), index);
+        if !has_metric {
+            return Err(Error::new("it holds no metric").remedy("save the body of the server's /metrics"));
+        }
+        Ok(readings)
+    }
+
+    /// Stores readings from scrape number `scrape` on, and gives the number of the last scrape that they fill.
+    fn record_from(&mut self, mut scrape: usize, readings: Vec<Reading>) -> Result<usize> {
+        // The process's own series come before the engine's in the text. Their repeats are therefore held
+        // back until one of the engine's series shows that the next scrape has begun.
+        let mut held_back = Vec::new();
+        for reading in readings {
+            let series = &self.series[reading.series];
+            let (is_engine, is_repeat) = (series.is_engine(), series.values.len() > scrape);
+            if is_repeat && !is_engine {
+                held_back.push(reading);
+                continue;
+            }
+            scrape = scrape.max(series.values.len());
+            let released = if is_repeat { std::mem::take(&mut held_back) } else { Vec::new() };
+            for Reading { series, value, line_number, .. } in released.into_iter().chain([reading]) {
+                self.record(series, scrape, value).map_err(|error| error.at_line(line_number))?;
+            }
+            self.stamp(scrape, reading.unix_s.filter(|_| is_engine));
+        }
+        Ok(scrape)
     }
 
     /// Notes that a scrape exists, and its time unless that is known already.
@@ -151,14 +155,14 @@ impl Scrapes {
 
     /// A new series' number, if an adapter reads it.
     pub(crate) fn register(&mut self, name: &str, labels: Labels) -> Result<Option<usize>> {
-        self.seen += 1;
-        if self.seen > MAX_SERIES {
+        self.series_seen += 1;
+        if self.series_seen > MAX_SERIES {
             return Err(Error::new(format!("more than {} series", thousands(MAX_SERIES as u64)))
                 .remedy("diagnose fewer servers at a time"));
         }
         let plain = name.replace(':', "_");
-        let read = self.known.iter().find_map(|(adapter, metrics)| {
-            let metric = metrics.iter().find(|metric| adapter.names(&plain, metric))?;
+        let read = self.adapter_metrics.iter().find_map(|(adapter, metrics)| {
+            let metric = metrics.iter().find(|metric| adapter.is_name_of(&plain, metric))?;
             Some((Some(*adapter), metric.clone()))
         });
         let Some((adapter, metric)) = read.or_else(|| (name == START_TIME).then_some((None, plain))) else {

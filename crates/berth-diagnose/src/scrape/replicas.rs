@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_files::{Error, Result};
 
-use super::{Adapter, Labels, Series};
-use crate::trace::Signal;
+use super::adapter::Adapter;
+use super::series::Series;
+use super::text::Labels;
+use crate::trace::{MAX_REPLICAS, Signal};
 
 /// Labels that tell one scheduler from another. `name` is SGLang's old label for the model.
 const IDENTITY: [&str; 9] =
     ["instance", "namespace", "pod", "worker_addr", "model_name", "name", "engine_type", "engine", "dp_rank"];
 
-const MAX_REPLICAS: usize = 1024;
-
 /// A replica's series by metric, each with the number of replicas that it covers.
-pub(super) struct Members<'a> {
+pub(super) struct ReplicaSeries<'a> {
     pub(super) labels: Labels,
     pub(super) series: BTreeMap<&'a str, Vec<(&'a Series, usize)>>,
 }
@@ -33,14 +33,14 @@ fn agree(one: &Labels, other: &Labels) -> bool {
 
 /// A replica is whatever exports its own count of running or waiting requests. A series with fewer labels,
 /// such as SGLang's per-server counters, covers every replica that it agrees with.
-pub(super) fn group<'a>(all: &'a [Series], engine: Option<&Adapter>) -> Result<Vec<Members<'a>>> {
+pub(super) fn group<'a>(all: &'a [Series], engine: Option<&Adapter>) -> Result<Vec<ReplicaSeries<'a>>> {
     let own: Vec<_> =
         all.iter().filter(|it| it.adapter.zip(engine).is_some_and(|(a, b)| a.name == b.name)).collect();
     let gauges: Vec<_> = [Signal::Running, Signal::Waiting]
         .iter()
         .filter_map(|signal| engine?.signals.get(signal))
         .flatten()
-        .map(|choice| &choice.metric)
+        .map(|recipe| &recipe.metric)
         .collect();
     let mut found: BTreeSet<_> =
         own.iter().filter(|it| gauges.contains(&&it.metric)).map(|it| identity(it)).collect();
@@ -65,14 +65,14 @@ pub(super) fn group<'a>(all: &'a [Series], engine: Option<&Adapter>) -> Result<V
         by_identity.entry(identity(series)).or_default().push(series);
     }
     let mut replicas: Vec<_> =
-        found.into_iter().map(|labels| Members { labels, series: BTreeMap::new() }).collect();
+        found.into_iter().map(|labels| ReplicaSeries { labels, series: BTreeMap::new() }).collect();
     for (labels, series) in by_identity {
         let mut covered: Vec<_> =
             replicas.iter_mut().filter(|replica| agree(&replica.labels, &labels)).collect();
-        let sharers = covered.len();
+        let replicas_covered = covered.len();
         for replica in &mut covered {
             for &series in &series {
-                replica.series.entry(&series.metric).or_default().push((series, sharers));
+                replica.series.entry(&series.metric).or_default().push((series, replicas_covered));
             }
         }
     }
@@ -86,7 +86,7 @@ fn host(labels: &Labels) -> Option<&str> {
 }
 
 /// A GPU belongs to the replicas of its pod, else of its host, else to all if one exporter is all there is.
-fn attach_gpus<'a>(all: &'a [Series], replicas: &mut [Members<'a>]) {
+fn attach_gpus<'a>(all: &'a [Series], replicas: &mut [ReplicaSeries<'a>]) {
     let gpus: Vec<_> = all.iter().filter(|series| series.adapter.is_some_and(|it| it.gpu)).collect();
     let exporters: BTreeSet<_> = gpus.iter().map(|series| series.labels.get("instance")).collect();
     let hosts: BTreeSet<_> =

@@ -38,6 +38,13 @@ pub(crate) fn line(text: &str) -> Result<Option<Line<'_>>> {
     Ok(Some(Line { series, value, unix_s }))
 }
 
+/// Whether any line of this text is a sample. Metrics' names have several words, which tells them from a word
+/// and a number in a log.
+pub(crate) fn has_metric_line(text: &str) -> bool {
+    let is_metric = |sample: Line| series(sample.series).is_ok_and(|(name, _)| name.contains('_'));
+    text.lines().any(|text| text.starts_with("# TYPE ") || line(text).ok().flatten().is_some_and(is_metric))
+}
+
 /// Where the name and labels end. A label's value may hold spaces, braces and escaped quotes.
 fn series_end(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();

@@ -1,15 +1,16 @@
-//! Saved scrapes, Prometheus replies and neutral traces.
+//! Saved scrapes, console logs, Prometheus replies and neutral traces.
 
 use std::path::{Path, PathBuf};
 
 use berth_files::{Error, Input, Result};
 
 use super::prometheus;
-use crate::scrape::{MAX_SCRAPE_BYTES, Scrapes};
+use crate::console::{ConsoleLogs, MAX_LOG_BYTES, has_status_line};
+use crate::scrape::{MAX_SCRAPE_BYTES, Scrapes, has_metric_line};
 use crate::trace::{NeutralTrace, SourceKind};
 
 /// Reads files as one server's scrapes in order, and each folder as a server of its own, scraped in step
-/// with the others. One JSON file may be a neutral trace or a reply of Prometheus' `query_range`.
+/// with the others. The files may instead be console logs. One JSON file may be a neutral trace or a reply of Prometheus' `query_range`.
 pub fn read_files(paths: &[PathBuf], engine: Option<&str>, interval_s: Option<f64>) -> Result<NeutralTrace> {
     let (folders, files): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.is_dir());
     let mut targets = Vec::new();
@@ -21,12 +22,14 @@ pub fn read_files(paths: &[PathBuf], engine: Option<&str>, interval_s: Option<f6
         targets.push((if folders.is_empty() { "" } else { "files" }.into(), files));
     }
     let mut scrapes = Scrapes::new(SourceKind::File);
+    let mut logs = ConsoleLogs::default();
+    let (mut first_scrape, mut first_log) = (None, None);
     let mut empty = Vec::new();
     for (target, files) in &targets {
         let mut next = 0;
         for (index, path) in files.iter().enumerate() {
-            let input = Input::open(path, MAX_SCRAPE_BYTES)?;
-            let (name, json) = (input.name().to_owned(), input.head().starts_with(b"{"));
+            let input = Input::open(path, MAX_LOG_BYTES)?;
+            let name = input.name().to_owned();
             let others_left = empty.len() < index || index + 1 < files.len();
             if input.head().is_empty() && others_left {
                 // `curl > file` leaves an empty file while the server is down.
@@ -34,12 +37,29 @@ pub fn read_files(paths: &[PathBuf], engine: Option<&str>, interval_s: Option<f6
                 next += 1;
                 continue;
             }
-            let text = input.text()?;
-            if json && targets.len() + files.len() == 2 {
+            let format = Format::of(&String::from_utf8_lossy(input.head()));
+            if format == Format::Console {
+                logs.read(input)?;
+                first_log.get_or_insert(name);
+                continue;
+            }
+            let text = Input::from_reader(&name, input.into_reader(), MAX_SCRAPE_BYTES)?.text()?;
+            if format == Format::Json && targets.len() == 1 && files.len() == 1 {
                 return read_json(&text, engine).map_err(|error| error.in_file(name));
             }
-            next = scrapes.add(target, next, &text).map_err(|error| error.in_file(name))?;
+            next = scrapes.add(target, next, &text).map_err(|error| error.in_file(&name))?;
+            first_scrape.get_or_insert(name);
         }
+    }
+    match (first_log, first_scrape) {
+        (Some(log), Some(scrape)) => {
+            return Err(Error::new(format!(
+                "{log} is a console log and {scrape} is a scrape, and they share no clock"
+            ))
+            .remedy("diagnose each kind on its own"));
+        }
+        (Some(log), None) => return logs.into_trace(engine, interval_s).map_err(|error| error.in_file(log)),
+        (None, _) => {}
     }
     if let Some(first) = empty.first() {
         scrapes
@@ -47,6 +67,28 @@ pub fn read_files(paths: &[PathBuf], engine: Option<&str>, interval_s: Option<f6
             .push(format!("Empty files count as missed scrapes: {}, the first {first}.", empty.len()));
     }
     scrapes.into_trace(engine, interval_s)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    PrometheusText,
+    Json,
+    Console,
+}
+
+impl Format {
+    /// From the start of a file. A server prints much before its first status line, so a text that is nothing
+    /// else is searched for such lines to its end.
+    fn of(head: &str) -> Self {
+        let is_docker_json_log = head.starts_with("{\"log\":");
+        if head.is_empty() || head.starts_with("# HELP ") || has_metric_line(head) && !has_status_line(head) {
+            Self::PrometheusText
+        } else if head.starts_with('{') && !is_docker_json_log && !has_status_line(head) {
+            Self::Json
+        } else {
+            Self::Console
+        }
+    }
 }
 
 fn read_json(text: &str, engine: Option<&str>) -> Result<NeutralTrace> {

@@ -9,7 +9,7 @@ use berth_files::{Error, Input, thousands};
 use reqwest::blocking::Client;
 use reqwest::{Url, redirect, retry};
 
-use super::SourceError;
+use super::error::SourceError;
 
 /// An HTTP(S) URL. It prints without its user, password and query, which may hold keys.
 #[derive(Clone)]

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use berth_files::Error;
 
-use super::{Endpoint, Fetcher, SourceError};
+use super::error::SourceError;
+use super::http::{Endpoint, Fetcher};
 use crate::scrape::Scrapes;
 use crate::trace::{NeutralTrace, SourceKind};
 

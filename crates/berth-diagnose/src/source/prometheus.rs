@@ -7,7 +7,8 @@ use std::str::FromStr;
 use berth_files::{Error, Result, excerpt};
 use serde::Deserialize;
 
-use super::{Endpoint, Fetcher, SourceError};
+use super::error::SourceError;
+use super::http::{Endpoint, Fetcher};
 use crate::scrape::{ADAPTERS, Labels, START_TIME, Scrapes, is_name};
 use crate::trace::{NeutralTrace, SourceKind};
 

@@ -16,6 +16,10 @@ pub(crate) const SCHEMA_VERSION: u32 = 1;
 /// No engine's counter comes near this, and sums of such values stay finite.
 pub(crate) const MAX_VALUE: f64 = 1e30;
 
+/// Samples of all replicas together, in a trace that is made from scrapes or from a console log.
+pub(crate) const MAX_SAMPLES: usize = 400_000;
+pub(crate) const MAX_REPLICAS: usize = 1024;
+
 /// Samples closer than this give no rate.
 pub const MIN_INTERVAL_S: f64 = 0.001;
 
@@ -68,6 +72,8 @@ pub enum SourceKind {
     Stdin,
     Url,
     Prometheus,
+    /// The status lines of an engine's console log.
+    Console,
 }
 
 /// One scheduler with its own queue and KV cache.
@@ -104,6 +110,11 @@ impl Sample {
         self.values.get(&signal).copied()
     }
 
+    /// Whether this sample is no observation, and only marks where a log begins again after a silence.
+    pub(crate) fn is_marker(&self) -> bool {
+        self.values.contains_key(&Signal::SilentS)
+    }
+
     fn check(&self) -> Result<()> {
         let in_range = |value: f64| (0.0..=MAX_VALUE).contains(&value);
         if !in_range(self.t_s) {
@@ -127,6 +138,11 @@ impl Sample {
             false => Err(Error::new("`buckets` need rising bounds and no negative number")),
         }
     }
+}
+
+/// The samples that are observations, and no markers.
+pub(crate) fn count_observations(samples: &[Sample]) -> usize {
+    samples.iter().filter(|sample| !sample.is_marker()).count()
 }
 
 impl NeutralTrace {

@@ -50,6 +50,8 @@ signals! {
     Paused "paused" Level "Requests that are preempted at this instant.",
     TransferWaiting "transfer_waiting" Level "Requests whose KV cache is in transit.",
     KvUsage "kv_usage" Ratio "Share of the KV cache that requests hold.",
+    StateUsage "state_usage" Ratio "Share of a hybrid model's recurrent state pool that requests hold.",
+    WindowUsage "window_usage" Ratio "Share of the separate pool of sliding-window layers that requests hold.",
     ComputeUse "compute_use" Ratio "Share of the time that the matrix units are busy.",
     BandwidthUse "bandwidth_use" Ratio "Share of the time that the memory interface is busy.",
     PrefixHitRatio "prefix_hit_ratio" Ratio "Cached share of prompt tokens, where no counters give it.",
@@ -61,9 +63,11 @@ signals! {
     TransferMs "transfer_ms" Fact "Mean time of a KV transfer, where no histogram gives it.",
     KvCapacityTokens "kv_capacity_tokens" Fact "Tokens that the KV cache holds.",
     MaxNumSeqs "max_num_seqs" Fact "The engine's limit on running requests.",
+    StatePoolSeqs "state_pool_seqs" Fact "Running requests that the recurrent state pool has room for.",
     MaxNumBatchedTokens "max_num_batched_tokens" Fact "The engine's limit on tokens in a step.",
     LongestRequestTokens "longest_request_tokens" Fact "Prompt and output of the longest request so far.",
     StartedAtS "started_at_s" Fact "Unix time at which the process started.",
+    SilentS "silent_s" Fact "Seconds before this sample of which the source says nothing. Rates leave them out.",
     Arrivals "arrivals_total" Counter "Requests received.",
     Completions "completions_total" Counter "Requests ended, for any reason.",
     Rejections "rejections_total" Counter "Requests refused at admission.",
@@ -147,8 +151,11 @@ impl Histogram {
         }
     }
 
-    /// TTFT for its tail, and the lengths for rebuilding the load.
+    /// The latencies that can have a target, and the lengths for rebuilding the load.
     pub(crate) fn keeps_buckets(self) -> bool {
-        matches!(self, Self::Ttft | Self::Prompt | Self::Output)
+        matches!(
+            self,
+            Self::Ttft | Self::StreamingTtft | Self::Tpot | Self::E2e | Self::Prompt | Self::Output
+        )
     }
 }

@@ -29,7 +29,7 @@ fn schema() -> Value {
     let object = |required: &[&str], properties: Value| json!({"type": "object", "required": required, "additionalProperties": false, "properties": properties});
     let list = |items: Value| json!({"type": "array", "minItems": 1, "items": items});
     let source = json!({
-        "kind": {"enum": ["declared", "synthetic", "file", "stdin", "url", "prometheus"]},
+        "kind": {"enum": ["declared", "synthetic", "file", "stdin", "url", "prometheus", "console"]},
         "adapter": {"type": "string"},
         "runtime_version": {"type": "string"},
         "scenario": {"type": "string"},

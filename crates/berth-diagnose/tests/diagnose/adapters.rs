@@ -143,3 +143,48 @@ fn impossible_values_are_refused() {
     assert!(error("vllm:num_requests_waiting 1\nsglang:num_queue_reqs 1").contains("--engine"));
     assert!(error("<html>").contains("Prometheus text"));
 }
+
+#[test]
+fn sglangs_empty_priority_is_a_total_only_on_the_schedulers_series() {
+    let figures = read([r#"
+        sglang:num_running_reqs{priority=""} 32
+        sglang:num_running_reqs{priority="None"} 2
+        sglang:num_running_reqs{priority="1"} 30
+        sglang:num_requests_total{priority=""} 10
+        sglang:num_requests_total{priority="1"} 90
+        sglang:time_to_first_token_seconds_sum{priority=""} 1
+        sglang:time_to_first_token_seconds_count{priority=""} 10
+        sglang:time_to_first_token_seconds_sum{priority="1"} 49
+        sglang:time_to_first_token_seconds_count{priority="1"} 90"#])
+    .figures;
+    assert_eq!((figures.running, figures.completed, figures.ttft_ms), (Some(32.0), Some(100.0), Some(500.0)));
+}
+
+#[test]
+fn the_full_pool_of_a_hybrid_model_is_named() {
+    for (full, mamba, window, subject) in [
+        (0.12, 1.0, 0.0, "The recurrent state (mamba) pool"),
+        (0.12, 0.8, 0.0, "The recurrent state (mamba) pool"),
+        (0.12, 0.0, 0.98, "The pool of the sliding-window layers"),
+        (0.99, 0.7, 0.0, "The KV cache"),
+    ] {
+        let scrape = format!(
+            "sglang:num_running_reqs 24\nsglang:num_queue_reqs 40\nsglang:full_token_usage {full}\n\
+             sglang:mamba_usage {mamba}\nsglang:swa_token_usage {window}\nsglang:token_usage {}",
+            f64::max(full, f64::max(mamba, window))
+        );
+        let diagnosis = read([&scrape; 4]);
+        assert!(diagnosis.summary.starts_with(subject), "{}", diagnosis.summary);
+        assert_eq!((supported(&diagnosis), diagnosis.figures.kv_usage), (vec![Class::Kv], Some(full)));
+    }
+}
+
+#[test]
+fn output_that_is_counted_only_at_the_end_of_a_request_shows_no_crawl() {
+    // One short request ends in each interval, among 30 long ones.
+    let scrapes = (0..5).map(|n| {
+        let counters = format!("sglang:num_requests_total {n}\nsglang:generation_tokens_total {}", 10 * n);
+        format!("sglang:num_running_reqs 30\nsglang:num_queue_reqs 0\n{counters}")
+    });
+    assert_eq!(read(scrapes).slow_tokens, None);
+}

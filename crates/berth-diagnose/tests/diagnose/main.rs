@@ -2,8 +2,10 @@
 
 mod adapters;
 mod captures;
+mod console;
 mod rehearsal;
 mod rules;
+mod targets;
 
 use std::path::PathBuf;
 

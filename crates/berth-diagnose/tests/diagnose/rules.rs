@@ -162,3 +162,24 @@ fn a_change_must_pass_both_thresholds_unless_the_baseline_is_zero() {
     assert_eq!(waiting([[0, 0], [2, 2]]), (2.0, None, Change::Regression));
     assert_eq!(waiting([[0, 0], [0, 1]]), (0.5, None, Change::WithinThresholds));
 }
+
+#[test]
+fn five_seconds_a_token_is_never_healthy_though_no_request_ends() {
+    let trace = trace_of((0..5).map(f64::from).map(|n| {
+        vllm(2, 0, 0.004, &[("generation_tokens_total", 4.0 * n), ("prompt_tokens_total", 5200.0)])
+    }));
+    for hardware in [None, Some(&hardware("llama3-8b", "h100-sxm", Layout::default()))] {
+        let diagnosis = diagnose(&trace, &Thresholds::default(), hardware);
+        let slow = diagnosis.slow_tokens.unwrap();
+        assert_eq!((diagnosis.status, slow.token_ms, slow.explanation), (Status::Inconclusive, 5000.0, None));
+        assert_eq!(slow.expected_ms.is_some_and(|ms| ms < 20.0), hardware.is_some());
+    }
+}
+
+#[test]
+fn a_queue_that_grows_before_and_after_a_restart_is_growing() {
+    let life =
+        || (0..7).map(|n| vllm(100, 30 + 30 * n, 0.2, &[("request_success_total", f64::from(50 * n))]));
+    let diagnosis = read(life().chain(life()));
+    assert_eq!((diagnosis.replicas[0].restarts, diagnosis.primary), (1, Some(Class::Queue)));
+}

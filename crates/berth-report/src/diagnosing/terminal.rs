@@ -11,6 +11,10 @@ const MOST_REPLICAS: usize = 16;
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let mut text = format!("{}\n\n", style(diagnosis.status).paint(harmless(&diagnosis.summary)));
+    for check in &diagnosis.targets {
+        text +=
+            &labelled("Target", format!("{}: {}, since {}", check.label(), check.verdict(), check.because));
+    }
     let primary =
         diagnosis.primary.map_or(String::new(), |class| format!(", primary cause {}", class.name()));
     text += &labelled("Status", format!("{}{primary} ({})", diagnosis.status.name(), period(diagnosis)));
@@ -103,6 +107,8 @@ fn seen(f: &Figures) -> [(&'static str, Vec<String>); 4] {
     let used = [
         share("KV cache", f.kv_usage),
         share("at its peak", f.peak_kv_usage),
+        share("state pool", f.state_usage),
+        share("sliding-window pool", f.window_usage),
         share("matrix units", f.compute_use),
         share("memory interface", f.bandwidth_use),
     ];

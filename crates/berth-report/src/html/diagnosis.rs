@@ -7,6 +7,9 @@ use super::page::{Cell, Figure, Page, Section, Tone};
 use super::scale::Unit;
 use crate::text::{count, duration_ms, duration_s, money, percent, significant};
 
+/// How the summary starts when slow tokens are its subject.
+const SLOW: &str = "The server is slow";
+
 const TIMELINE_POINTS: usize = 240;
 
 /// The worst replicas are listed, up to this many.
@@ -17,6 +20,8 @@ pub fn diagnosis(diagnosis: &Diagnosis, trace: &NeutralTrace) -> String {
     let Diagnosis { figures, period, .. } = diagnosis;
     let primary = diagnosis.findings.iter().find(|finding| Some(finding.class) == diagnosis.primary);
     let headline = match (primary, diagnosis.status) {
+        _ if diagnosis.targets.iter().any(|check| check.met == Some(false)) => "Targets are missed",
+        _ if diagnosis.summary.starts_with(SLOW) => SLOW,
         (Some(finding), _) => finding.hypothesis,
         (None, Status::Healthy) => "The server shows no pressure",
         (None, _) => "The metrics do not settle it",
@@ -63,8 +68,8 @@ pub fn diagnosis(diagnosis: &Diagnosis, trace: &NeutralTrace) -> String {
             Figure::new("Time per output token", time(figures.tpot_ms.or(figures.token_gap_ms)), "mean"),
             Figure::new("Output", amount(figures.output_tok_s), "tokens a second"),
         ],
-        sections: next_step
-            .into_iter()
+        sections: std::iter::once(targets(diagnosis))
+            .chain(next_step)
             .chain(diagnosis.rehearsal.iter().map(fixes))
             .chain(sections)
             .collect(),
@@ -112,6 +117,14 @@ fn status(status: Status) -> Cell {
     Cell::badge(status.name(), tone)
 }
 
+fn targets(diagnosis: &Diagnosis) -> Section {
+    let rows = diagnosis.targets.iter().map(|check| {
+        let tone = check.met.map_or(Tone::Warn, |met| if met { Tone::Good } else { Tone::Bad });
+        vec![check.label().into(), Cell::badge(check.verdict(), tone), sentences(&[&check.because]).into()]
+    });
+    Section::new("Targets", "").table(&["Target", "", "Because"], rows)
+}
+
 fn fixes(rehearsal: &Rehearsal) -> Section {
     let row = |change: Cell, verdict: Cell, outcome: &Outcome| {
         let latencies = [Some(outcome.ttft_ms), outcome.tpot_ms, Some(outcome.e2e_ms)]
@@ -151,8 +164,7 @@ fn over_time(diagnosis: &Diagnosis, trace: &NeutralTrace) -> Section {
         span: is_episode.then_some((period.start_s - start_s, period.end_s - start_s)),
         ..Chart::new(title, "time", Unit::Clock, unit)
     };
-    let intro =
-        if is_episode { "The shaded stretch, in which requests waited most, is the one judged." } else { "" };
+    let intro = if is_episode { "The shaded stretch is the worst, and is the one judged." } else { "" };
     Section::new("What the server showed", intro).charts([
         chart("Requests", Unit::Count)
             .line("running", line(|f| f.running))
