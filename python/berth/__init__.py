@@ -6,8 +6,9 @@ from . import queueing
 from .backend import Backend, SimBackend
 from .calibrate import CalibrationReport, calibrate
 from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot
+from .diagnosing import diagnose
 from .estimate import Estimate, estimate
-from .planning import Candidate, Plan, Replay, Sweep, plan, replay, sweep
+from .planning import Candidate, Plan, Replay, Sweep, inspect, plan, replay, sweep, traffic
 from .queueing import FleetSizing, concurrent_prefill_ttft_ms, erlang_c, size_replicas
 from .silicon import FLEET, SiliconProfile
 from .traces import TraceRecord
@@ -36,8 +37,10 @@ __all__ = [
     "__version__",
     "calibrate",
     "concurrent_prefill_ttft_ms",
+    "diagnose",
     "erlang_c",
     "estimate",
+    "inspect",
     "min_cost",
     "min_tpot",
     "plan",
@@ -46,4 +49,5 @@ __all__ = [
     "replay",
     "size_replicas",
     "sweep",
+    "traffic",
 ]

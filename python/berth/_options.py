@@ -1,24 +1,23 @@
-"""The keyword arguments of `plan` and `replay`: the command line's flags, with underscores."""
+"""The keyword arguments of each function. Generated from crates/berth-scenario/data/options.toml."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+from collections.abc import Sequence
+from typing import TypedDict
 
-from .silicon import SiliconProfile
-
-if TYPE_CHECKING:
-    import pandas
-
-Path: TypeAlias = str | os.PathLike[str]
-Table: TypeAlias = "Path | pandas.DataFrame | Iterable[Mapping[str, object]]"
-Silicon: TypeAlias = Path | SiliconProfile
-PriceSource: TypeAlias = Path | Mapping[str, float]
+from ._results import Plan
+from ._types import Path, PriceSource, Silicon, Table
 
 
-class _Common(TypedDict, total=False):
-    # Traffic
+class PlanOptions(TypedDict, total=False):
+    silicon: Silicon | Sequence[Silicon]
+    scenario: Path
+    plan: Path | Plan
+    name: str
+    profile: Path
+    ttft: str | Sequence[str]
+    tpot: str | Sequence[str]
+    e2e: str | Sequence[str]
     trace: Table
     rate: float
     prompt: int
@@ -29,18 +28,133 @@ class _Common(TypedDict, total=False):
     seed: int
     window: str
     rate_scale: float
-    too_long: Literal["clip", "drop"]
+    too_long: str
+    shared_prefix: int
     time_column: str
-    time_unit: Literal["s", "ms", "us", "ns"]
+    time_unit: str
     prompt_column: str
     output_column: str
     block_tokens: int
-    shared_prefix: int
-    # Targets
+    tp: int | Sequence[int]
+    pp: int | Sequence[int]
+    ep: int | Sequence[int]
+    dp_attention: bool
+    weight_dtype: str | Sequence[str]
+    engine: str | Sequence[str]
+    kv_dtype: str | Sequence[str]
+    gpu_memory_utilization: float
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    max_model_len: int
+    block_size: int
+    kv_cache_tokens: int
+    node_link_gb_s: float
+    routing: str
+    prefix_caching: bool
+    spare: int
+    kv_link_gb_s: float
+    draft_tokens: int
+    acceptance_rate: float
+    draft_cost: float
+    draft_model: str
+    measured_only: bool
+    disaggregation: bool
+    max_replicas: int
+    prices: PriceSource | Sequence[PriceSource]
+    spot: bool
+    region: str
+    api_price: Sequence[float]
+
+
+class CapacityOptions(TypedDict, total=False):
+    silicon: Silicon | Sequence[Silicon]
+    scenario: Path
+    plan: Path | Plan
+    name: str
+    profile: Path
     ttft: str | Sequence[str]
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
-    # The engine
+    trace: Table
+    rate: float
+    prompt: int
+    output: int
+    spread: float
+    burstiness: float
+    requests: int
+    seed: int
+    window: str
+    rate_scale: float
+    too_long: str
+    shared_prefix: int
+    time_column: str
+    time_unit: str
+    prompt_column: str
+    output_column: str
+    block_tokens: int
+    tp: int | Sequence[int]
+    pp: int | Sequence[int]
+    ep: int | Sequence[int]
+    dp_attention: bool
+    weight_dtype: str | Sequence[str]
+    engine: str | Sequence[str]
+    kv_dtype: str | Sequence[str]
+    gpu_memory_utilization: float
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    max_model_len: int
+    block_size: int
+    kv_cache_tokens: int
+    node_link_gb_s: float
+    routing: str
+    prefix_caching: bool
+    spare: int
+    kv_link_gb_s: float
+    draft_tokens: int
+    acceptance_rate: float
+    draft_cost: float
+    draft_model: str
+    measured_only: bool
+    disaggregation: bool
+    max_replicas: int
+    prices: PriceSource | Sequence[PriceSource]
+    spot: bool
+    region: str
+    api_price: Sequence[float]
+
+
+class ReplayOptions(TypedDict, total=False):
+    silicon: Silicon
+    scenario: Path
+    plan: Path | Plan
+    name: str
+    profile: Path
+    ttft: str | Sequence[str]
+    tpot: str | Sequence[str]
+    e2e: str | Sequence[str]
+    trace: Table
+    rate: float
+    prompt: int
+    output: int
+    spread: float
+    burstiness: float
+    requests: int
+    seed: int
+    window: str
+    rate_scale: float
+    too_long: str
+    shared_prefix: int
+    concurrency: int
+    time_column: str
+    time_unit: str
+    prompt_column: str
+    output_column: str
+    block_tokens: int
+    tp: int
+    pp: int
+    ep: int
+    dp_attention: bool
+    weight_dtype: str
     engine: str
     kv_dtype: str
     gpu_memory_utilization: float
@@ -50,56 +164,101 @@ class _Common(TypedDict, total=False):
     block_size: int
     kv_cache_tokens: int
     node_link_gb_s: float
-    dp_attention: bool
-    # The deployment
-    routing: Literal["round-robin", "least-load", "cache-affinity"]
+    replicas: int
+    routing: str
     prefix_caching: bool
-    kv_link_gb_s: float
     spare: int
+    kv_link_gb_s: float
     draft_tokens: int
     acceptance_rate: float
     draft_cost: float
     draft_model: str
-    # Prices and constants
-    prices: PriceSource | Sequence[PriceSource]
-    spot: bool
-    region: str
-    profile: Path
-    # Written files
-    html: Path
-
-
-class PlanOptions(_Common, total=False):
-    silicon: Silicon | Sequence[Silicon]
-    tp: int | Sequence[int]
-    pp: int | Sequence[int]
-    ep: int | Sequence[int]
-    weight_dtype: str | Sequence[str]
-    max_replicas: int
-    measured_only: bool
-    disaggregation: bool
-    api_price: tuple[float, float]
-    out: Path
-
-
-class ReplayOptions(_Common, total=False):
-    plan: Path
-    silicon: Silicon
-    replicas: int
-    tp: int
-    pp: int
-    ep: int
-    weight_dtype: str
-    prefill_silicon: Silicon
+    slowdown: float
     prefill_replicas: int
+    prefill_silicon: Silicon
     prefill_tp: int
     prefill_pp: int
     prefill_ep: int
     prefill_dp_attention: bool
     prefill_max_num_batched_tokens: int
-    concurrency: int
-    slowdown: float
-    requests_out: Path
-    emit_program: Path
-    metrics_out: Path
-    metrics_interval: str
+    prices: PriceSource | Sequence[PriceSource]
+    spot: bool
+    region: str
+
+
+class TrafficOptions(TypedDict, total=False):
+    scenario: Path
+    name: str
+    trace: Table
+    rate: float
+    prompt: int
+    output: int
+    spread: float
+    burstiness: float
+    requests: int
+    seed: int
+    window: str
+    rate_scale: float
+    too_long: str
+    time_column: str
+    time_unit: str
+    prompt_column: str
+    output_column: str
+    block_tokens: int
+    max_model_len: int
+
+
+class InspectOptions(TypedDict, total=False):
+    silicon: Silicon
+    tp: int
+    pp: int
+    ep: int
+    dp_attention: bool
+    weight_dtype: str
+    engine: str
+    kv_dtype: str
+    gpu_memory_utilization: float
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    max_model_len: int
+    block_size: int
+    kv_cache_tokens: int
+    node_link_gb_s: float
+
+
+class DiagnoseOptions(TypedDict, total=False):
+    silicon: Silicon
+    scenario: Path
+    plan: Path | Plan
+    name: str
+    profile: Path
+    ttft: str | Sequence[str]
+    tpot: str | Sequence[str]
+    e2e: str | Sequence[str]
+    prompt: int
+    output: int
+    tp: int
+    pp: int
+    ep: int
+    dp_attention: bool
+    weight_dtype: str
+    engine: str
+    kv_dtype: str
+    gpu_memory_utilization: float
+    max_num_seqs: int
+    max_num_batched_tokens: int
+    max_model_len: int
+    block_size: int
+    kv_cache_tokens: int
+    node_link_gb_s: float
+    routing: str
+    prefix_caching: bool
+    spare: int
+    kv_link_gb_s: float
+    draft_tokens: int
+    acceptance_rate: float
+    draft_cost: float
+    draft_model: str
+    prices: PriceSource | Sequence[PriceSource]
+    spot: bool
+    region: str

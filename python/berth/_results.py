@@ -1,4 +1,4 @@
-"""What `plan`, `replay` and `sweep` return: the command line's JSON, with its fields as attributes."""
+"""What the planning functions return: the command line's JSON, with its fields as attributes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,10 @@ import copy
 import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, overload
+
+from _berth._native import planning as _native
+
+from ._types import Path
 
 if TYPE_CHECKING:
     import pandas
@@ -108,6 +112,34 @@ class Plan(_Record):
     closest: Candidate | None
     alternatives: list[Candidate]
 
+    def __init__(
+        self,
+        fields: dict[str, Any],
+        text: str = "",
+        saved: str | None = None,
+        page: str = "",
+        table: bytes | None = None,
+    ) -> None:
+        super().__init__(fields, text)
+        self.__dict__.update(_saved=saved, _page=page, _table=table)
+
+    def _saved_json(self) -> str:
+        saved: str | None = self.__dict__.get("_saved")
+        if saved is None:
+            raise ValueError("this plan has no pick to save or use")
+        return saved
+
+    def save(self, path: Path) -> None:
+        """Write the plan as `--out` does, for other commands to take as `--plan`."""
+        _native.save_plan(self._saved_json(), path)
+
+    def to_html(self, path: Path | None = None) -> str:
+        """The page that `--html` writes. With a `path`, it is also written there."""
+        page: str = self._page
+        if path is not None:
+            _native.write_file(path, page)
+        return page
+
     def to_pandas(self) -> pandas.DataFrame:
         """A row for each fleet, the pick or else the closest first. Nested fields are `ttft_ms.p99`."""
         import pandas
@@ -126,6 +158,26 @@ class Replay(_Simulated):
     def to_pandas(self) -> pandas.DataFrame:
         """A row for each request, as `--requests-out` writes them."""
         return _read_csv(self._requests_csv)
+
+
+class Traffic(_Record):
+    """What `berth traffic` says of some requests."""
+
+    requests: int
+    duration_s: float
+    rate_rps: float | None
+
+
+class Inspection(_Record):
+    """What `berth inspect` says of a model or a replica."""
+
+    total_params: int
+
+
+class Diagnosis(_Record):
+    """What `berth diagnose` says of a server."""
+
+    status: str
 
 
 class Prediction(_Record):

@@ -7,26 +7,41 @@ import functools
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from typing import TYPE_CHECKING, Any
 
 from _berth._native import __version__
 from _berth._native import planning as _native
 
-from ._options import Path, PlanOptions, ReplayOptions, Table
-from ._results import Candidate, Percentiles, Plan, Prediction, Replay, Sweep
+from ._options import InspectOptions, PlanOptions, ReplayOptions, TrafficOptions
+from ._results import Candidate, Inspection, Percentiles, Plan, Prediction, Replay, Sweep, Traffic
+from ._types import Path, Table
 from .workload import ModelSpec
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Candidate", "Percentiles", "Plan", "Prediction", "Replay", "Sweep", "plan", "replay", "sweep"]
+__all__ = [
+    "Candidate",
+    "Percentiles",
+    "Plan",
+    "Prediction",
+    "Replay",
+    "Sweep",
+    "inspect",
+    "plan",
+    "replay",
+    "sweep",
+    "traffic",
+]
 
 
 def plan(
-    model: Path | ModelSpec,
+    model: Path | ModelSpec | None = None,
     *,
+    out: Path | None = None,
+    html: Path | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
     **options: Unpack[PlanOptions],
@@ -37,22 +52,54 @@ def plan(
 
         plan("llama3-70b", trace="conv.csv", ttft="p99:2s", tpot="p99:60ms", silicon=["h100-sxm", "b200"])
 
-    `trace` may also be a DataFrame or dicts. With an `executor`, the search's simulations run on it,
-    about `workers` at a time (by default this machine's cores); the result is the same.
+    `trace` may also be a DataFrame or dicts, and `plan` an earlier result. With an `executor`, the search's
+    simulations run on it, about `workers` at a time (by default this machine's cores); the result is the same.
     """
-    fields, text = _native.plan(_spec(model), {**_with_trace(options), "workers": workers}, _on(executor))
-    return Plan(json.loads(fields), text)
+    given = _with_trace({"model": model, "out": out, "html": html, "workers": workers, **options})
+    (fields, text), saved, page = _native.plan(given, _on(executor))
+    table = given["trace"] or getattr(options.get("plan"), "_table", None)
+    return Plan(json.loads(fields), text, saved, page, table if isinstance(table, bytes) else None)
 
 
-def replay(model: Path | ModelSpec | None = None, **options: Unpack[ReplayOptions]) -> Replay:
+def replay(
+    model: Path | ModelSpec | None = None,
+    *,
+    requests_out: Path | None = None,
+    emit_program: Path | None = None,
+    metrics_out: Path | None = None,
+    metrics_interval: str | None = None,
+    html: Path | None = None,
+    **options: Unpack[ReplayOptions],
+) -> Replay:
     """Simulate one fleet on one trace, as `berth replay` does.
 
-    The options are that command's flags, with underscores; `plan` names a saved plan in place of a fleet:
+    The options are that command's flags, with underscores. `plan` is a `Plan` or a saved one's path:
 
         replay("llama3-70b", silicon="h100-sxm", tp=4, replicas=2, trace="conv.csv")
+        replay(plan=found, rate_scale=1.5)
     """
-    fields, text, requests = _native.replay(None if model is None else _spec(model), _with_trace(options))
+    files = {"requests_out": requests_out, "emit_program": emit_program, "html": html}
+    metrics = {"metrics_out": metrics_out, "metrics_interval": metrics_interval}
+    (fields, text), requests = _native.replay(_with_trace({"model": model, **files, **metrics, **options}))
     return Replay(json.loads(fields), text, requests)
+
+
+def traffic(*, out: Path | None = None, **options: Unpack[TrafficOptions]) -> Traffic:
+    """Describe a trace or synthetic traffic, as `berth traffic` does, and write it to `out` as plain CSV."""
+    fields, text = _native.traffic(_with_trace({"out": out, **options}))
+    return Traffic(json.loads(fields), text)
+
+
+def inspect(
+    model: Path | ModelSpec, *, tokens: int | Sequence[int] = (), **options: Unpack[InspectOptions]
+) -> Inspection:
+    """Size a model, or with a `silicon` one replica of it, as `berth inspect` does.
+
+    `tokens` are the request lengths for which to count the requests that fit.
+    """
+    lengths = [tokens] if isinstance(tokens, int) else list(tokens)
+    fields, text = _native.inspect({"model": model, "tokens": lengths, **options})
+    return Inspection(json.loads(fields), text)
 
 
 def sweep(
@@ -70,10 +117,6 @@ def sweep(
     options: dict[str, object] = {"models": models, "profile": profile, "workers": workers}
     predictions, table = _native.sweep(_path_or_csv(cases), options, _on(executor))
     return Sweep(json.loads(predictions), table)
-
-
-def _spec(model: Path | ModelSpec) -> ModelSpec:
-    return model if isinstance(model, ModelSpec) else ModelSpec.load(model)
 
 
 def _with_trace(options: Mapping[str, Any]) -> dict[str, object]:

@@ -26,8 +26,8 @@ CASE = {
 CASES = [{**CASE, "concurrency": clients} for clients in range(1, 17)] + [{**CASE, "silicon": "h1000"}]
 
 
-def command(name, options):
-    flags = []
+def command(name, options, *files):
+    flags = list(files)
     for option, value in options.items():
         for item in value if isinstance(value, list) else [value]:
             flags.append(f"--{option.replace('_', '-')}={item}")
@@ -68,6 +68,31 @@ def test_a_saved_plan_replays_to_its_figures(tmp_path):
     assert all("<svg" in (tmp_path / name).read_text() for name in ("plan.html", "replay.html"))
 
 
+def test_a_plan_goes_where_a_plan_file_goes(local_plan, tmp_path):
+    assert replay(plan=local_plan).ttft_ms == local_plan.pick.ttft_ms
+    assert plan(plan=pickle.loads(pickle.dumps(local_plan))) == local_plan
+    local_plan.save(tmp_path / "plan.json")
+    assert command("replay", {"plan": tmp_path / "plan.json"}) == replay(plan=local_plan).to_dict()
+    assert local_plan.to_html(tmp_path / "plan.html") == (tmp_path / "plan.html").read_text(encoding="utf-8")
+    assert "<svg" in local_plan.to_html()
+
+
+def test_a_plan_keeps_the_table_that_it_was_made_from():
+    rows = [{"arrival_s": at, "prompt_tokens": 100, "output_tokens": 10} for at in range(400)]
+    found = plan("llama3-8b", trace=rows, silicon="l40s", tp=1, ttft="p50:1s")
+    assert replay(plan=found).completed == 400
+
+
+def test_traffic_inspect_and_diagnose_are_the_command_lines():
+    assert berth.traffic(**TRAFFIC).to_dict() == command("traffic", TRAFFIC)
+    replica = {"model": "llama3-8b", "silicon": "l40s", "tokens": 4000}
+    assert berth.inspect(**replica).to_dict() == command("inspect", replica)
+    scrapes = os.path.join(os.path.dirname(__file__), "../../tests/fixtures/captures/vllm-kv.prom")
+    assert berth.diagnose(scrapes, interval="2s").to_dict() == command(
+        "diagnose", {"interval": "2s"}, scrapes
+    )
+
+
 def test_a_replay_writes_the_command_lines_files(tmp_path):
     def written(folder, run):
         folder.mkdir()
@@ -94,6 +119,8 @@ def test_no_fleet_is_an_answer_with_the_closest():
     found = plan("llama3-8b", **{**JOB, "tpot": "p99:0.1ms"})
     assert found.pick is None
     assert found.closest.verdict == "fails"
+    with pytest.raises(ValueError, match="no pick"):
+        replay(plan=found)
 
 
 def test_your_own_accelerator_counts_with_its_efficiency_and_price():
@@ -120,11 +147,11 @@ def test_dropped_rows_are_a_warning():
         ({"tp": -1}, ValueError, "`tp`"),
         ({"tp": 1.5}, ValueError, "`tp`"),
         ({"ttft": "p99:2"}, ValueError, "unit"),
-        ({"routing": "least_load"}, ValueError, "did you mean `least-load`"),
-        ({"silicon": []}, ValueError, "`silicon` is empty"),
+        ({"routing": "least_lode"}, ValueError, "least-load"),
+        ({"silicon": []}, ValueError, "`silicon`: the list is empty"),
         ({"silicon": "h100-smx"}, ValueError, "h100-sxm"),
         ({"prices": {"l40s": -1}}, ValueError, "price"),
-        ({"draft_tokens": 3}, ValueError, "acceptance_rate"),
+        ({"draft_tokens": 3}, ValueError, "acceptance-rate"),
         ({"trace": [(0, 1, 1)]}, TypeError, "a dict for each row"),
         ({"workers": 0}, ValueError, "`workers`"),
     ],

@@ -93,13 +93,24 @@ def python():
                         )
 
 
+def is_kept(line, found):
+    """A required parameter may become optional, and `**options` has no place that a caller could rely on."""
+    without_place = {
+        re.sub(r"\(\d+: options\)", "(options)", other) for other in found if "options)" in other
+    }
+    optional = line.removesuffix(")") + "=)"
+    return line in found or optional in found or re.sub(r"\(\d+: ", "(", line) in without_place
+
+
 @pytest.mark.parametrize("surface", [flags, fields, python])
 def test_the_public_surface_is_the_pinned_one(surface):
     snapshot, found = Path(__file__).with_name("surface") / f"{surface.__name__}.txt", set(surface())
     pinned = set(snapshot.read_text(encoding="utf-8").splitlines())
-    assert sorted(pinned - found) == [], "a release must keep these"
+    assert [line for line in sorted(pinned - found) if not is_kept(line, found)] == [], (
+        "a release must keep these"
+    )
     if os.environ.get("BERTH_SURFACE") == "add":
-        snapshot.write_text("".join(f"{line}\n" for line in sorted(found)), encoding="utf-8")
+        snapshot.write_text("".join(f"{line}\n" for line in sorted(pinned | found)), encoding="utf-8")
     else:
         assert sorted(found - pinned) == [], "these would have to be kept for ever"
 

@@ -6,7 +6,8 @@ use crate::output;
 
 pub(crate) type Outcome<T = ()> = Result<T, Exit>;
 
-/// Any end of a command but an answer. `?` on a library's error gives [`Exit::BadInput`].
+/// Any end of a command but an answer. `?` on a library's error gives [`Exit::BadInput`], unless it is a
+/// scenario's failure.
 #[derive(Debug)]
 pub(crate) enum Exit {
     /// Status 2: the user can mend it by changing an argument or a file.
@@ -29,9 +30,12 @@ impl Exit {
     }
 }
 
-impl<E: std::error::Error> From<E> for Exit {
+impl<E: std::error::Error + 'static> From<E> for Exit {
     fn from(error: E) -> Self {
-        Self::bad_input(error)
+        match (&error as &dyn std::error::Error).downcast_ref() {
+            Some(berth_scenario::Error::Failed(_)) => Self::failed(error),
+            _ => Self::bad_input(error),
+        }
     }
 }
 

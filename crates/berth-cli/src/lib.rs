@@ -5,6 +5,7 @@ mod estimating;
 mod exit;
 mod fitting;
 mod measuring;
+mod options;
 mod output;
 mod planning;
 mod simulating;

@@ -24,6 +24,10 @@ pub(crate) fn json(result: &impl serde::Serialize) -> Outcome {
     text(serde_json::to_string_pretty(result).map_err(Exit::failed)?)
 }
 
+pub(crate) fn answer(answer: &berth_answers::Answer, as_json: bool) -> Outcome {
+    text(if as_json { &answer.json } else { &answer.text })
+}
+
 pub(crate) fn note(message: impl Display) {
     remark("note", AnsiColor::Cyan, message);
 }

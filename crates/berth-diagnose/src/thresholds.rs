@@ -21,6 +21,12 @@ impl Default for Thresholds {
 }
 
 impl Thresholds {
+    /// The built-in thresholds, with those of a user's file in their place if there is one.
+    pub fn load(overrides: Option<&std::path::Path>) -> Result<Self> {
+        let Some(path) = overrides else { return Ok(Self::default()) };
+        Self::with_overrides(&berth_files::read_text(path)?).map_err(|error| error.in_file(path.display()))
+    }
+
     /// The defaults, with the values that this JSON text names replaced.
     pub fn with_overrides(text: &str) -> Result<Self> {
         let overrides: Value = berth_files::parse_json(text)?;

@@ -67,6 +67,11 @@ impl Deployment {
         Self { model: model.into(), serving, prefill: None, features, prices, profile: profile.into() }
     }
 
+    /// The longest request that it takes.
+    pub fn context_tokens(&self) -> u32 {
+        self.serving.layout.max_model_len.unwrap_or(self.model.context_tokens)
+    }
+
     /// The whole fleet's price; none if an accelerator has no price.
     pub fn price_hr(&self) -> Option<f64> {
         self.groups().map(|group| Some(self.rental(group)?.price_hr)).sum()
@@ -80,7 +85,7 @@ impl Deployment {
         Self { serving: Group { replicas, ..self.serving.clone() }, ..self.clone() }
     }
 
-    fn groups(&self) -> impl Iterator<Item = &Group> {
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.prefill.iter().chain([&self.serving])
     }
 

@@ -1,7 +1,7 @@
 //! A deployment as it is reported: every setting, its price, and how to launch and replay it.
 
 use berth_catalog::Rental;
-use berth_physics::{Evidence, Layout, Replica, Settings};
+use berth_physics::{Evidence, Replica, Settings};
 use serde::Serialize;
 
 use crate::deployment::{Deployment, Group, Running};
@@ -89,7 +89,7 @@ impl Fleet {
                 .all(|replica| replica.evidence.is_measured()),
             evidence: running.evidence.clone(),
             assumptions: assumptions(deployment, running, workload),
-            replay_args: replay_args(deployment),
+            replay_args: deployment.replay_args(),
         }
     }
 
@@ -146,47 +146,4 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         format!("The figures are with {} of each group's replicas down.", features.spare),
     );
     said
-}
-
-fn replay_args(deployment: &Deployment) -> Vec<String> {
-    fn text(value: Option<impl ToString>) -> Option<String> {
-        value.map(|value| value.to_string())
-    }
-    let mut args = Vec::new();
-    for (side, group) in [("", Some(&deployment.serving)), ("prefill-", deployment.prefill.as_ref())] {
-        let Some(Group { silicon, layout, replicas }) = group else { continue };
-        let own = [
-            ("silicon", text(Some(&silicon.key))),
-            ("tp", text(Some(layout.tp))),
-            ("pp", text(Some(layout.pp).filter(|&pp| pp > 1))),
-            ("ep", text(Some(layout.ep).filter(|&ep| ep > 1))),
-            ("replicas", text(Some(replicas))),
-            ("max-num-batched-tokens", text(layout.max_num_batched_tokens)),
-        ];
-        args.extend(own.into_iter().filter_map(|(flag, value)| Some(format!("--{side}{flag}={}", value?))));
-        args.extend(layout.dp_attention.then(|| format!("--{side}dp-attention")));
-    }
-    let (layout, features) = (&deployment.serving.layout, &deployment.features);
-    let speculation = features.speculation.as_ref();
-    let shared = [
-        ("engine", text(Some(layout.engine).filter(|&engine| engine != Layout::default().engine))),
-        ("weight-dtype", text(layout.weight_dtype)),
-        ("kv-dtype", text(layout.kv_dtype)),
-        ("gpu-memory-utilization", text(layout.gpu_memory_utilization)),
-        ("max-num-seqs", text(layout.max_num_seqs)),
-        ("max-model-len", text(layout.max_model_len)),
-        ("block-size", text(layout.block_size)),
-        ("kv-cache-tokens", text(layout.kv_cache_tokens)),
-        ("node-link-gb-s", text(layout.node_link_gb_s)),
-        ("routing", text(Some(features.routing).filter(|&routing| routing != Routing::default()))),
-        ("kv-link-gb-s", text(features.kv_link_gb_s)),
-        ("spare", text(Some(features.spare).filter(|&spare| spare > 0))),
-        ("draft-tokens", text(speculation.map(|draft| draft.draft_tokens))),
-        ("acceptance-rate", text(speculation.map(|draft| draft.acceptance_rate))),
-        ("draft-cost", text(speculation.map(|draft| draft.draft_cost))),
-        ("draft-model", speculation.and_then(|draft| draft.draft_model.clone())),
-    ];
-    args.extend(shared.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))));
-    args.extend((!features.prefix_caching).then(|| "--no-prefix-caching".to_owned()));
-    args
 }

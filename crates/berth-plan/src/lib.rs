@@ -12,7 +12,7 @@ mod fleet;
 mod launch;
 mod program;
 mod replay;
-mod saved;
+mod replay_args;
 mod search;
 mod sweep;
 mod target;
@@ -25,10 +25,9 @@ pub use features::{Features, Routing, Speculation};
 pub use fleet::{Fleet, FleetGroup};
 pub use program::{emit_program, emitted_trace_name};
 pub use replay::{Replay, ReplayOptions, ReplicaSample, Sample, Served, Summary, replay, write_requests_csv};
-pub use saved::SavedPlan;
 pub use search::{
     ApiPrice, BreakEven, Candidate, Disaggregation, Finding, Headroom, Hour, Plan, PlanJob, Progress, Runner,
-    Scaling, Searched, Skipped, Threads, Trial, Verdict, plan,
+    Scaling, SearchLimits, Searched, Skipped, Threads, Trial, Verdict, plan,
 };
 pub use sweep::{Prediction, simulate_case, simulate_cases, sweep};
 pub use target::{Attainment, Metric, Target};

@@ -66,7 +66,7 @@ impl Target {
         target.check().map(|()| target)
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         within(&format!("the percentile of a {} target", self.metric), self.percentile, 1.0..=100.0)?;
         within(&format!("the milliseconds of a {} target", self.metric), self.limit_ms, 0.001..=MAX_LIMIT_MS)
     }

@@ -1,5 +1,4 @@
-//! Results as tables, Markdown and HTML. Every function takes plain data and returns text; only
-//! [`ReplayFiles`] writes.
+//! Results as tables, Markdown and HTML. Every function takes plain data and returns text.
 
 pub mod diagnosing;
 pub mod estimating;
@@ -7,8 +6,5 @@ pub mod fitting;
 pub mod html;
 pub mod measuring;
 pub mod planning;
-mod replay_files;
 pub mod simulating;
 pub mod text;
-
-pub use replay_files::ReplayFiles;

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use berth_answers::DiagnoseFiles;
+use berth_scenario::Command;
+
 use super::ThresholdsFlag;
-use super::server::ServerFlags;
 use super::sources::Sources;
 use crate::exit::Outcome;
+use crate::options::{OptionFlags, TakesOptions};
 use crate::output;
 
 pub(super) const EXAMPLES: &str = "Examples:
@@ -29,33 +32,25 @@ pub(crate) struct Diagnose {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    server: ServerFlags,
+    options: OptionFlags<Self>,
+}
+
+impl TakesOptions for Diagnose {
+    const COMMAND: Command = Command::Diagnose;
 }
 
 impl Diagnose {
     pub(super) fn run(self) -> Outcome {
-        let inputs = self.sources.scrapes.iter().chain(&self.server.plan).chain(&self.thresholds.thresholds);
-        berth_files::spare_inputs(inputs, self.out.iter().chain(&self.html))?;
-        let thresholds = self.thresholds.load()?;
-        // A mistyped model is refused before the server is sampled.
-        let server = self.server.load()?;
-        let trace = self.sources.read(self.server.engine())?;
-        if let Some(path) = &self.out {
-            berth_files::write_with(path, |out| Ok(serde_json::to_writer(out, &trace)?))?;
-        }
-        let diagnosis = match server {
-            Some(server) => {
-                let server = self.server.running(server, trace.source.adapter.as_deref());
-                berth_diagnose::diagnose_and_rehearse(&trace, &thresholds, &server)?
-            }
-            None => berth_diagnose::diagnose(&trace, &thresholds, None),
+        let files = DiagnoseFiles { thresholds: self.thresholds.thresholds, out: self.out, html: self.html };
+        let bar = output::progress(0);
+        let progress = |elapsed_s: f64, duration_s: f64| {
+            bar.set_length(duration_s.ceil() as u64);
+            bar.set_position(elapsed_s as u64);
+            bar.set_message("seconds sampled");
         };
-        if let Some(path) = &self.html {
-            berth_files::write(path, berth_report::html::diagnosis(&diagnosis, &trace))?;
-        }
-        match self.json {
-            true => output::json(&diagnosis),
-            false => output::text(berth_report::diagnosing::diagnosis(&diagnosis)),
-        }
+        let answer =
+            berth_answers::diagnose(&self.options.resolve()?, &self.sources.into(), &files, &progress);
+        bar.finish_and_clear();
+        output::answer(&answer?, self.json)
     }
 }

@@ -10,7 +10,7 @@ use berth_report::diagnosing::{analysis_markdown, comparison_markdown};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, ValueEnum};
 
-use super::{ThresholdsFlag, sources};
+use super::ThresholdsFlag;
 use crate::exit::{self, Exit, Outcome};
 use crate::output;
 
@@ -128,7 +128,7 @@ struct Adapt {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_SCRAPE_BYTES))]
     max_bytes: u64,
     /// The time between appended scrapes [default: 2s]
-    #[arg(long, value_name = "TIME", value_parser = sources::seconds, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = berth_answers::MetricsSource::seconds, allow_hyphen_values = true)]
     interval: Option<f64>,
     #[command(flatten)]
     output: Output,
@@ -139,9 +139,11 @@ impl Adapt {
         berth_files::spare_inputs(&self.input, &self.output.output)?;
         let (kind, name, text) = match &self.url {
             Some(url) => {
-                let endpoint = sources::endpoint("--url", url)?;
+                let endpoint = berth_answers::endpoint("--url", url)?;
                 let fetcher = Fetcher::new(self.timeout_seconds, self.max_bytes, None);
-                let text = fetcher.and_then(|fetcher| fetcher.get(&endpoint)).map_err(sources::exit)?;
+                let text = fetcher
+                    .and_then(|fetcher| fetcher.get(&endpoint))
+                    .map_err(berth_answers::source_error)?;
                 (SourceKind::Url, endpoint.to_string(), text)
             }
             None => {

@@ -2,7 +2,6 @@
 
 mod diagnose;
 mod ibl;
-mod server;
 mod sources;
 
 use std::path::PathBuf;
@@ -37,8 +36,6 @@ struct ThresholdsFlag {
 
 impl ThresholdsFlag {
     fn load(&self) -> Outcome<Thresholds> {
-        let Some(path) = &self.thresholds else { return Ok(Thresholds::default()) };
-        let text = berth_files::read_text(path)?;
-        Ok(Thresholds::with_overrides(&text).map_err(|error| error.in_file(path.display()))?)
+        Ok(Thresholds::load(self.thresholds.as_deref())?)
     }
 }

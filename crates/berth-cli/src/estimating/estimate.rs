@@ -3,20 +3,18 @@
 use berth_files::{parse_duration_s, parse_number};
 use berth_physics::Layout;
 use berth_placement::{Estimate, Estimator, Workload, rank};
+use berth_scenario::Command;
 use serde::Serialize;
 
-use super::flags::{LayoutFlags, ModelFlag, PriceFlags, ProfileFlag, SiliconsFlag, count};
+use super::flags::count;
 use crate::exit::{Exit, Outcome};
+use crate::options::{OptionFlags, TakesOptions};
 use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    model: ModelFlag,
-    #[command(flatten)]
-    silicon: SiliconsFlag,
     /// Requests that decode together on a replica
     #[arg(long, value_name = "N", value_parser = count, default_value_t = Workload::DEFAULT_BATCH)]
     batch: u32,
@@ -38,15 +36,15 @@ pub(crate) struct Args {
     /// US$ per chip-hour, for every accelerator shown
     #[arg(long, value_name = "USD", value_parser = parse_number, conflicts_with = "prices")]
     price_hr: Option<f64>,
-    #[command(flatten)]
-    profile: ProfileFlag,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    prices: PriceFlags,
-    #[command(flatten)]
-    layout: LayoutFlags,
+    options: OptionFlags<Self>,
+}
+
+impl TakesOptions for Args {
+    const COMMAND: Command = Command::Estimate;
 }
 
 fn p99_ms(text: &str) -> Result<f64, String> {
@@ -84,8 +82,9 @@ pub(super) fn premium(args: &Args) -> Outcome {
 }
 
 fn ranked(args: &Args) -> Outcome<(Workload, Vec<Estimate>)> {
-    let layout: Layout = args.layout.layout()?;
-    let model = args.model.load()?;
+    let resolved = args.options.resolve()?;
+    let asked = resolved.only_workload()?;
+    let (model, layout) = (asked.required_model()?, asked.options.layout_over(Layout::default())?);
     let workload = Workload {
         model: model.with_weight_dtype(layout.weight_dtype.unwrap_or(model.weight_dtype())),
         prompt_tokens: args.prompt.into(),
@@ -100,8 +99,8 @@ fn ranked(args: &Args) -> Outcome<(Workload, Vec<Estimate>)> {
         return Err(Exit::BadInput(cause));
     }
 
-    let silicons = args.silicon.load()?;
-    let mut prices = args.prices.load(&silicons)?;
+    let silicons = asked.silicons_to_compare();
+    let mut prices = asked.prices.as_ref().clone();
     if let Some(price_hr) = args.price_hr {
         silicons.iter().try_for_each(|silicon| prices.set(&silicon.key, price_hr))?;
     }
@@ -117,15 +116,9 @@ fn ranked(args: &Args) -> Outcome<(Workload, Vec<Estimate>)> {
         output::note(format!("skipped for want of a price: {names}; give one with --prices KEY=USD"));
     }
 
-    let split = &args.layout.split;
-    let fixed_split = split.tp.or(split.pp).is_some();
-    let estimator = Estimator {
-        workload: &workload,
-        layout,
-        fixed_split,
-        profile: &args.profile.load()?,
-        prices: &prices,
-    };
+    let fixed_split = asked.options.states_chips();
+    let estimator =
+        Estimator { workload: &workload, layout, fixed_split, profile: &asked.profile, prices: &prices };
     let mut estimates =
         priced.iter().map(|silicon| estimator.estimate(silicon)).collect::<Result<Vec<_>, _>>()?;
     rank(&mut estimates);

@@ -6,23 +6,20 @@ use std::sync::Arc;
 use berth_measure::import::{self, Run};
 use berth_measure::{Given, Measurements};
 use berth_physics::Layout;
+use berth_scenario::Command;
 
-use crate::estimating::flags::{self, LayoutFlags};
+use crate::estimating::flags;
 use crate::exit::{Exit, Outcome};
+use crate::options::{OptionFlags, TakesOptions};
 use crate::output;
 
 const UNSAID: &str = "What the files do not say";
 
-#[derive(clap::Args)]
-pub(super) struct GivenFlags {
-    /// The model: a catalog key, a config.json, a folder that holds one, your own .toml, or a Hugging Face id
-    #[arg(long, help_heading = UNSAID)]
-    model: Option<String>,
-    /// The accelerator: a key of `berth list`, or your own .toml. Measurements of others are left out
-    #[arg(long, help_heading = UNSAID)]
-    silicon: Option<String>,
-    #[command(flatten)]
-    layout: LayoutFlags,
+/// The model, accelerator and layout that were measured. Measurements of other accelerators are left out.
+pub(super) type GivenFlags = OptionFlags<Measurements>;
+
+impl TakesOptions for Measurements {
+    const COMMAND: Command = Command::Import;
 }
 
 #[derive(clap::Args, Default)]
@@ -46,14 +43,16 @@ impl GivenFlags {
         load: &LoadFlags,
         read: impl FnOnce(Given) -> berth_files::Result<Measurements>,
     ) -> Outcome<Measurements> {
-        self.layout.layout()?;
+        let resolved = self.resolve()?;
+        let asked = resolved.only_workload()?;
+        self.given.layout_over(Layout::default())?;
         // Flags that are sound alone can fail only on a file's layout, which is checked again with its case.
-        let over = |layout: Layout| self.layout.over(layout).unwrap_or(layout);
+        let over = |layout: Layout| self.given.layout_over(layout).unwrap_or(layout);
         let measurements = read(Given {
-            model: self.model.as_deref().map(flags::model).transpose()?,
-            silicon: self.silicon.as_deref().map(flags::silicon).transpose()?,
+            model: asked.model.as_deref().cloned(),
+            silicon: asked.silicon()?.cloned(),
             layout: Some(&over),
-            states_chips: self.layout.split.tp.or(self.layout.split.pp).is_some(),
+            states_chips: self.given.states_chips(),
             replicas: load.replicas,
             concurrency: load.concurrency,
             rate_rps: load.rate,
@@ -120,9 +119,11 @@ impl Import {
             return Err(Exit::bad_input("no run can be written as a case"));
         }
         // A table finds a user's own model and accelerator by their files, so it names them as they were typed.
+        let typed = |key| self.given.given.one::<String>(key);
+        let (model, silicon) = (typed("model")?, typed("silicon")?);
         for case in &mut cases {
-            self.given.model.iter().for_each(|name| Arc::make_mut(&mut case.model).name.clone_from(name));
-            self.given.silicon.iter().for_each(|key| Arc::make_mut(&mut case.silicon).key.clone_from(key));
+            model.iter().for_each(|name| Arc::make_mut(&mut case.model).name.clone_from(name));
+            silicon.iter().for_each(|key| Arc::make_mut(&mut case.silicon).key.clone_from(key));
         }
         berth_files::write(out, berth_fit::cases_csv(&cases)).map_err(Exit::failed)
     }

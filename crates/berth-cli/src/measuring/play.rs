@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use berth_measure::sound::{Played, Server};
-use berth_plan::{Deployment, Replay, ReplayOptions, Workload};
+use berth_plan::{Deployment, Replay, ReplayOptions};
 use berth_report::text::{count, duration_s};
+use berth_scenario::ResolvedWorkload;
 
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use crate::planning::traffic::TrafficFlags;
 
 #[derive(serde::Serialize)]
 struct Answer<'a> {
@@ -20,14 +20,14 @@ struct Answer<'a> {
 pub(super) fn play(
     server: &mut Server,
     deployment: &Deployment,
-    traffic: &TrafficFlags,
+    asked: &ResolvedWorkload,
     out: Option<&Path>,
     json: bool,
 ) -> Outcome {
-    berth_files::spare_inputs(traffic.traffic().trace, out)?;
-    let context = deployment.serving.layout.max_model_len.unwrap_or(deployment.model.context_tokens);
-    let trace = traffic.load(Some(server.context_tokens.unwrap_or(context).min(context)))?.trace;
-    let predicted = berth_plan::replay(deployment, &Workload::new(&trace), &ReplayOptions::default())?;
+    let context = deployment.context_tokens();
+    let demand = asked.demand(Some(server.context_tokens.unwrap_or(context).min(context)))?;
+    let trace = &demand.traffic.trace;
+    let predicted = berth_plan::replay(deployment, &demand.workload(None), &ReplayOptions::default())?;
 
     let requests = trace.requests.len() as u64;
     output::note(format_args!(
@@ -36,12 +36,12 @@ pub(super) fn play(
         duration_s(trace.duration_s())
     ));
     let bar = output::progress(requests);
-    let measured = server.play(&trace, || bar.inc(1));
+    let measured = server.play(trace, || bar.inc(1));
     bar.finish_and_clear();
     measured.warnings.iter().for_each(output::warning);
 
     // The figures are shown even if the file cannot be written, and the file is kept even if they cannot be.
-    let written = out.map(|out| berth_files::write_with(out, |csv| measured.write_csv(&trace, csv)));
+    let written = out.map(|out| berth_files::write_with(out, |csv| measured.write_csv(trace, csv)));
     match json {
         true => output::json(&Answer { measured: &measured, predicted: &predicted })?,
         false => output::text(berth_report::measuring::played(&measured, &predicted))?,

@@ -1,23 +1,22 @@
 //! `berth sound`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use berth_catalog::Dtype;
 use berth_measure::Subject;
 use berth_measure::record::Source;
 use berth_measure::sound::{Event, Existing, Grid, Sounding, Tally};
 use berth_physics::Profile;
-use berth_plan::{Deployment, Group, SavedPlan};
-use berth_traffic::Traffic;
+use berth_plan::Deployment;
+use berth_scenario::{Command, ResolvedWorkload};
 
 use super::play::play;
 use super::server::ServerFlags;
 use super::{exit, warn_of_mock};
-use crate::estimating::flags::{self, LayoutFlags, MODEL_HELP, ProfileFlag, SILICON_HELP};
+use crate::estimating::flags;
 use crate::exit::{Exit, Outcome};
+use crate::options::{OptionFlags, TakesOptions};
 use crate::output;
-use crate::planning::traffic::TrafficFlags;
 
 const GRID: &str = "Grid";
 const RECORDS_FILE: &str = "traces.jsonl";
@@ -26,18 +25,8 @@ const RECORDS_FILE: &str = "traces.jsonl";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   berth sound --base-url http://localhost:8000 --model llama3-8b --silicon l40s --out traces.jsonl
-  berth sound --base-url http://localhost:8000 --plan plan.json --trace conv.csv --window 5m")]
+  berth sound --base-url http://localhost:8000 --plan plan.json --window 5m")]
 pub(crate) struct Sound {
-    #[arg(long, help = MODEL_HELP, required_unless_present = "plan")]
-    model: Option<String>,
-    #[arg(long, help = SILICON_HELP, required_unless_present = "plan")]
-    silicon: Option<String>,
-    /// The fleet of `berth plan --out`; other flags change it
-    #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
-    /// Replicas behind --base-url, for the prediction under a trace [default: 1]
-    #[arg(long, value_name = "N", value_parser = flags::count, allow_negative_numbers = true)]
-    replicas: Option<u32>,
     /// The records to write [default: traces.jsonl]; under a trace, a CSV of its requests
     #[arg(long, value_name = "FILE", alias = "requests-out")]
     out: Option<PathBuf>,
@@ -47,8 +36,6 @@ pub(crate) struct Sound {
     /// Print one JSON value
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    profile: ProfileFlag,
     #[command(flatten)]
     server: ServerFlags,
     /// Requests sent together [default: 1,4,8,16,32]
@@ -70,15 +57,17 @@ pub(crate) struct Sound {
     #[arg(long, conflicts_with = "base_url", help_heading = GRID)]
     mock: bool,
     #[command(flatten)]
-    traffic: TrafficFlags,
-    #[command(flatten)]
-    layout: LayoutFlags,
+    options: OptionFlags<Self>,
     /// Bytes of a weight, in place of --weight-dtype: 2, 1 or 0.5
     #[arg(long, value_name = "BYTES", value_parser = dtype_of_bytes, conflicts_with = "weight_dtype", allow_negative_numbers = true)]
     weight_bytes: Option<Dtype>,
     /// Bytes of a number in the KV cache, in place of --kv-dtype: 2 or 1
     #[arg(long, value_name = "BYTES", value_parser = dtype_of_bytes, conflicts_with = "kv_dtype", allow_negative_numbers = true)]
     kv_bytes: Option<Dtype>,
+}
+
+impl TakesOptions for Sound {
+    const COMMAND: Command = Command::Sound;
 }
 
 fn dtype_of_bytes(text: &str) -> Result<Dtype, String> {
@@ -88,13 +77,15 @@ fn dtype_of_bytes(text: &str) -> Result<Dtype, String> {
 
 impl Sound {
     pub(super) fn run(self) -> Outcome {
-        let (subject, deployment) = self.deployment()?;
-        let traffic = self.traffic.traffic();
-        if traffic == (Traffic { seed: traffic.seed, ..Traffic::default() }) {
+        let resolved = self.options.resolve()?;
+        let asked = resolved.only_workload()?;
+        let (subject, deployment) = self.deployment(asked)?;
+        // A saved plan's own traffic is played only when a flag asks for it, such as --window.
+        if !asked.changes.mentions_traffic() {
             if deployment.serving.replicas > 1 {
                 output::note("a grid measures one replica, so --base-url must not be the fleet's router");
             }
-            return self.grid(&subject, &deployment.profile, traffic.seed.unwrap_or(0));
+            return self.grid(&subject, &deployment.profile, asked.changes.one("seed")?.unwrap_or(0));
         }
         if self.mock
             || self.resume
@@ -110,40 +101,25 @@ impl Sound {
                 out.display()
             )));
         }
-        play(&mut self.server.connect(&subject)?, &deployment, &self.traffic, self.out.as_deref(), self.json)
+        berth_files::spare_inputs(&resolved.inputs, &self.out)?;
+        play(&mut self.server.connect(&subject)?, &deployment, asked, self.out.as_deref(), self.json)
     }
 
-    /// One replica, and the fleet of them: as the saved plan has it, if there is one, under the other flags.
-    fn deployment(&self) -> Outcome<(Subject, Deployment)> {
-        let saved = self.plan.as_deref().map(SavedPlan::load).transpose()?.map(|plan| plan.deployment);
-        let planned =
-            saved.as_ref().map(|fleet| (fleet.model.clone(), fleet.serving.silicon.clone())).unzip();
-        let model = self.model.as_deref().map(flags::model).transpose()?.map(Arc::new).or(planned.0);
-        let silicon = self.silicon.as_deref().map(flags::silicon).transpose()?.map(Arc::new).or(planned.1);
-        let (model, silicon) = model.zip(silicon).expect("clap requires both or a plan");
-
-        let mut layout =
-            self.layout.over(saved.as_ref().map(|fleet| fleet.serving.layout).unwrap_or_default())?;
+    /// One replica, and the fleet of them.
+    fn deployment(&self, asked: &ResolvedWorkload) -> Outcome<(Subject, Deployment)> {
+        let mut fleet = asked.deployment()?;
+        let (model, silicon, mut layout) =
+            (fleet.model.clone(), fleet.serving.silicon.clone(), fleet.serving.layout);
         // A size that the checkpoint already has does not change its type.
         let differing = |bytes: Option<Dtype>, own: Dtype| bytes.filter(|dtype| dtype.bits() != own.bits());
         layout.weight_dtype = differing(self.weight_bytes, model.weight_dtype()).or(layout.weight_dtype);
         layout.kv_dtype = differing(self.kv_bytes, model.kv_dtype.unwrap_or(model.dtype)).or(layout.kv_dtype);
         let mut subject = Subject { model, silicon, layout };
-        if saved.is_none() && self.layout.split.tp.or(self.layout.split.pp).is_none() {
+        if asked.planned.is_none() && !asked.changes.states_chips() {
             subject = subject.on_fewest_chips()?;
             subject.assumed_chips().iter().for_each(output::note);
         }
-
-        let replicas = self.replicas.or(saved.as_ref().map(|fleet| fleet.serving.replicas)).unwrap_or(1);
-        let (model, serving) =
-            (subject.model.clone(), Group::new(subject.silicon.clone(), subject.layout, replicas));
-        let mut fleet = match saved {
-            Some(saved) => Deployment { model, serving, ..saved },
-            None => Deployment::new(model, serving, Arc::default()),
-        };
-        if self.profile.profile.is_some() {
-            fleet.profile = self.profile.load()?.into();
-        }
+        fleet.serving.layout = subject.layout;
         Ok((subject, fleet))
     }
 

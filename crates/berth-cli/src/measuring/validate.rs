@@ -8,7 +8,7 @@ use berth_measure::{Measurements, floor};
 
 use super::import::{GivenFlags, LoadFlags};
 use super::positive;
-use crate::estimating::flags::{self, ProfileFlag};
+use crate::estimating::flags::ProfileFlag;
 use crate::exit::Outcome;
 use crate::output;
 
@@ -88,7 +88,8 @@ pub(crate) struct FitOverhead {
 impl FitOverhead {
     pub(super) fn run(self) -> Outcome {
         // Records may name an accelerator that the catalog lacks.
-        let key = self.silicon.map(|name| flags::silicon(&name).map_or(name, |silicon| silicon.key));
+        let key =
+            self.silicon.map(|name| berth_catalog::Silicon::load(&name).map_or(name, |silicon| silicon.key));
         let floors = floor::fit(&self.records.read()?, key.as_deref())?;
         super::warn_of_mock(floors.provenance);
         match self.records.json {

@@ -1,12 +1,11 @@
 //! `plan`, `replay`, `sweep` and `traffic`.
 
-mod flags;
 mod plan;
 mod replay;
 mod sweep;
-pub(crate) mod traffic;
+mod traffic;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -24,13 +23,5 @@ impl Command {
             Self::Sweep(command) => command.run(),
             Self::Traffic(command) => command.run(),
         }
-    }
-}
-
-/// A file that cannot be written is a failure, not bad input.
-fn exit(error: berth_plan::Error) -> Exit {
-    match error {
-        berth_plan::Error::Invalid(cause) => Exit::BadInput(cause),
-        other => Exit::failed(other),
     }
 }

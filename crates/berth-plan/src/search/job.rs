@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_catalog::{Dtype, EngineKind, Model, Prices, Silicon};
+use berth_catalog::{Dtype, Engine, EngineKind, Model, Prices, Silicon};
 use berth_physics::{Layout, Profile};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::capacity::ApiPrice;
 use crate::deployment::{Deployment, Group, MAX_REPLICAS};
@@ -23,9 +23,12 @@ const PIPELINE_STAGES: [u32; 6] = [1, 2, 3, 4, 6, 8];
 pub struct PlanJob {
     pub model: Arc<Model>,
     pub silicons: Vec<Silicon>,
-    /// The engine and its settings. Batch limits that are unset are searched; the split and the weights'
-    /// type come from the fields below.
+    /// The engine's settings. Batch limits that are unset are searched; the split and the weights' type
+    /// come from the fields below.
     pub layout: Layout,
+    /// If this is empty, the engine is `layout`'s. The same holds for `kv_dtypes`.
+    pub engines: Vec<Engine>,
+    pub kv_dtypes: Vec<Dtype>,
     pub tp: Vec<u32>,
     pub pp: Vec<u32>,
     pub ep: Vec<u32>,
@@ -35,12 +38,25 @@ pub struct PlanJob {
     pub features: Features,
     pub prices: Arc<Prices>,
     pub profile: Arc<Profile>,
+    pub limits: SearchLimits,
+    pub api_price: Option<ApiPrice>,
+}
+
+/// How far a search goes. Each field is the option of the same name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SearchLimits {
     pub max_replicas: u32,
     /// Leave out accelerators without measurements.
     pub measured_only: bool,
     /// Also search prefill/decode splits.
     pub disaggregation: bool,
-    pub api_price: Option<ApiPrice>,
+}
+
+impl Default for SearchLimits {
+    fn default() -> Self {
+        Self { max_replicas: DEFAULT_MAX_REPLICAS, measured_only: false, disaggregation: false }
+    }
 }
 
 /// An accelerator that the search could not use.
@@ -69,9 +85,9 @@ impl PlanJob {
             features: Features::default(),
             prices: Arc::default(),
             profile: Arc::default(),
-            max_replicas: DEFAULT_MAX_REPLICAS,
-            measured_only: false,
-            disaggregation: false,
+            engines: Vec::new(),
+            kv_dtypes: Vec::new(),
+            limits: SearchLimits::default(),
             api_price: None,
         }
     }
@@ -79,8 +95,8 @@ impl PlanJob {
     pub(super) fn check(&self) -> Result<()> {
         self.layout.check().map_err(Error::new)?;
         self.features.check()?;
-        within("--max-replicas", self.max_replicas, 1..=MAX_REPLICAS)?;
-        within("--spare", self.features.spare, 0..=self.max_replicas - 1)?;
+        within("--max-replicas", self.limits.max_replicas, 1..=MAX_REPLICAS)?;
+        within("--spare", self.features.spare, 0..=self.limits.max_replicas - 1)?;
         if let Some(tokens) = self.layout.max_model_len {
             within(
                 "--max-model-len, which the model's context bounds,",
@@ -96,20 +112,32 @@ impl PlanJob {
                 "--kv-cache-tokens describes one layout; give one --silicon and one --tp with it",
             ));
         }
-        if self.disaggregation && !self.engine_splits() {
+        if self.limits.disaggregation && !self.engine_and_types().iter().any(engine_splits) {
             return Err(Error::new("--disaggregation needs --engine vllm or sglang"));
         }
         self.api_price.as_ref().map_or(Ok(()), ApiPrice::check)
     }
 
-    fn engine_splits(&self) -> bool {
-        matches!(self.layout.engine.kind, EngineKind::Vllm | EngineKind::Sglang)
+    /// The stated layout under each combination of engine, weight type and cache type.
+    fn engine_and_types(&self) -> Vec<Layout> {
+        let chosen =
+            |types: &[Dtype], default| or_default(types.iter().copied().map(Some).collect(), [default]);
+        let mut layouts = Vec::new();
+        for engine in or_default(self.engines.clone(), [self.layout.engine]) {
+            for weight_dtype in chosen(&self.weight_dtypes, None) {
+                for kv_dtype in chosen(&self.kv_dtypes, self.layout.kv_dtype) {
+                    layouts.push(Layout { engine, weight_dtype, kv_dtype, ..self.layout });
+                }
+            }
+        }
+        layouts
     }
 
     /// Every layout that runs and holds a request of `longest_tokens`, and the accelerators that have none.
     pub(super) fn deployments(&self, longest_tokens: u32) -> Result<(Vec<Deployment>, Vec<Skipped>)> {
         let (mut deployments, mut skipped) = (Vec::new(), Vec::new());
-        let wanted = |silicon: &&Silicon| !self.measured_only || self.profile.evidence(silicon).is_measured();
+        let wanted =
+            |silicon: &&Silicon| !self.limits.measured_only || self.profile.evidence(silicon).is_measured();
         for silicon in self.silicons.iter().filter(wanted) {
             match self.on(silicon, longest_tokens) {
                 Ok(found) => deployments.extend(found),
@@ -140,9 +168,9 @@ impl PlanJob {
             )
         };
         let (mut found, mut reason) = (Vec::new(), "no split of this model suits these flags".to_owned());
-        for weight_dtype in or_default(self.weight_dtypes.iter().copied().map(Some).collect(), [None]) {
+        for base in self.engine_and_types() {
             let mut sizes = 0;
-            for size in self.sizes(Layout { weight_dtype, ..self.layout }, silicon) {
+            for size in self.sizes(base, silicon) {
                 let asked = !self.pp.is_empty() || (size.pp == 1 && !self.tp.is_empty());
                 if (size.pp > 1 || size.tp > ONE_NODE_CHIPS) && !asked && sizes >= ENOUGH_SIZES {
                     continue;
@@ -196,7 +224,7 @@ impl PlanJob {
     /// Experts cut like the other weights or kept whole; and, where tensor parallelism would copy the KV
     /// cache, attention by data, over the same chips without a pipeline too.
     fn expert_splits(&self, size: Layout) -> Vec<Layout> {
-        let spreads = self.model.experts.is_some() && size.tp > 1 && self.engine_splits();
+        let spreads = self.model.experts.is_some() && size.tp > 1 && engine_splits(&size);
         let mut layouts = Vec::new();
         if self.dp_attention != Some(true) {
             let eps = or_default(self.ep.clone(), [size.ep].into_iter().chain(spreads.then_some(size.tp)));
@@ -210,6 +238,10 @@ impl PlanJob {
         }
         layouts
     }
+}
+
+fn engine_splits(layout: &Layout) -> bool {
+    matches!(layout.engine.kind, EngineKind::Vllm | EngineKind::Sglang)
 }
 
 fn or_default<T>(given: Vec<T>, default: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -28,7 +28,7 @@ pub use candidate::{Candidate, Verdict};
 pub use capacity::{ApiPrice, BreakEven, Headroom, Hour, Scaling};
 use family::Family;
 use frontier::Frontier;
-pub use job::{PlanJob, Skipped};
+pub use job::{PlanJob, SearchLimits, Skipped};
 pub use split::Disaggregation;
 pub use trial::{Finding, Progress, Runner, Threads, Trial};
 
@@ -114,8 +114,9 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
 
     stage(1, "splitting prefill from decode");
     let (split, splits_simulated) =
-        if job.disaggregation { search.cheapest_split(&layouts)? } else { (None, 0) };
-    let disaggregation = job.disaggregation.then(|| Disaggregation::new(aggregated.as_ref(), split.as_ref()));
+        if job.limits.disaggregation { search.cheapest_split(&layouts)? } else { (None, 0) };
+    let disaggregation =
+        job.limits.disaggregation.then(|| Disaggregation::new(aggregated.as_ref(), split.as_ref()));
 
     stage(2, "simulating alternatives");
     let mut alternatives = search.alternatives(aggregated.as_ref(), &mut frontier, &hopeless)?;
@@ -147,7 +148,7 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
             layouts: layouts.len(),
             layouts_ruled_out: hopeless.len(),
             fleets_simulated: frontier.screened + splits_simulated,
-            max_replicas: job.max_replicas,
+            max_replicas: job.limits.max_replicas,
             sampled_requests: windows.as_ref().map(|sample| sample.trace.requests.len()),
         },
     };
@@ -201,7 +202,7 @@ fn with_bounded_wait<'a>(workload: &'a Workload<'a>) -> Result<Workload<'a>> {
 impl Search<'_> {
     /// Those that may pass and those that cannot. Of two at one price, the better known comes first.
     fn families(&self, layouts: Vec<Deployment>, demand: &Demand) -> (Vec<Family>, Vec<Family>) {
-        let (longest_tokens, most_replicas) = (self.longest_tokens, self.job.max_replicas);
+        let (longest_tokens, most_replicas) = (self.longest_tokens, self.job.limits.max_replicas);
         let family = |layout| Family::new(layout, demand, longest_tokens, most_replicas).ok();
         let mut families: Vec<_> = layouts.into_par_iter().filter_map(family).collect();
         families.sort_by(|a, b| a.slowdown.total_cmp(&b.slowdown));

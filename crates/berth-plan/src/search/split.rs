@@ -69,7 +69,7 @@ impl Search<'_> {
             }
             // Alone, prefill paid for no transfer and held no KV for one, so it may need more.
             for replicas in [prefill.replicas, prefill.replicas + prefill.replicas.div_ceil(4)] {
-                let replicas = replicas.min(self.job.max_replicas);
+                let replicas = replicas.min(self.job.limits.max_replicas);
                 pairs.push(Deployment {
                     prefill: Some(Group { replicas, ..prefill.clone() }),
                     ..decode.clone()

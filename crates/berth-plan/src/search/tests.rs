@@ -19,8 +19,10 @@ fn cheapest_of_all(job: &PlanJob, workload: &Workload) -> Option<f64> {
     };
     let layouts = job.deployments(longest_tokens).unwrap().0.into_iter();
     layouts
-        .map(|layout| Family::new(layout, &demand, longest_tokens, job.max_replicas).unwrap())
-        .flat_map(|family| (1..=job.max_replicas).flat_map(move |replicas| family.deployments(replicas)))
+        .map(|layout| Family::new(layout, &demand, longest_tokens, job.limits.max_replicas).unwrap())
+        .flat_map(|family| {
+            (1..=job.limits.max_replicas).flat_map(move |replicas| family.deployments(replicas))
+        })
         .filter(passes)
         .filter_map(|deployment| deployment.price_hr())
         .reduce(f64::min)
@@ -51,7 +53,10 @@ fn pruning_never_changes_the_pick() {
         let job = PlanJob {
             silicons: ["l4", "l40s", "h100-sxm"].map(|key| Silicon::find(key).unwrap().clone()).into(),
             tp: vec![1, 2],
-            max_replicas: if case % 3 == 0 { 12 } else { 5 },
+            limits: SearchLimits {
+                max_replicas: if case % 3 == 0 { 12 } else { 5 },
+                ..SearchLimits::default()
+            },
             ..PlanJob::new(Model::find("llama3-8b").unwrap())
         };
         let plan = plan(&job, &workload, &Threads).unwrap();

@@ -94,9 +94,16 @@ impl Finding {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
     /// Nothing cheaper than `price_hr` is left, after simulating this many fleets.
-    Searching { price_hr: f64, fleets: usize },
+    Searching {
+        price_hr: f64,
+        fleets: usize,
+    },
     /// A later stage, by name, and how many of [`Progress::STAGES`] are done.
-    Stage { name: &'static str, done: u64 },
+    Stage {
+        name: &'static str,
+        done: u64,
+    },
+    Finished,
 }
 
 impl Progress {

@@ -1,6 +1,5 @@
 //! Plans, and the decisions that come with them.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use berth_catalog::{Model, PriceOptions, Prices, Silicon};
@@ -150,7 +149,8 @@ fn each_hour_gets_the_replicas_that_its_bursts_need() {
 #[test]
 fn a_split_wins_where_any_prompt_would_stall_decoding_too_long() {
     let trace = poisson(4.0, 6000, 30, 200);
-    let mut job = PlanJob { disaggregation: true, ..job(&["h100-sxm"]) };
+    let mut job = job(&["h100-sxm"]);
+    job.limits.disaggregation = true;
     job.layout.max_num_batched_tokens = Some(8192);
     let compared = |tpot| plan(&job, &workload(&trace, "3s", tpot), &Threads).unwrap();
     let (tight, loose) = (compared("11ms"), compared("1s"));
@@ -171,17 +171,4 @@ fn a_long_trace_is_searched_on_windows_and_verified_whole() {
     let pick = plan.pick.unwrap();
     assert!(plan.searched.sampled_requests.unwrap() < 50_000);
     assert_eq!((pick.summary.completed, pick.sampled), (70_000, false));
-}
-
-#[test]
-fn the_first_version_of_a_saved_plan_opens_and_a_newer_one_is_refused() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/formats/plan-v1.json");
-    let saved = SavedPlan::load(&path).unwrap();
-    assert_eq!(play(&saved.deployment, &burst(3, 100, 10)).fleet.label(), saved.fleet);
-
-    let text = std::fs::read_to_string(path).unwrap();
-    let refusal = |from, to| SavedPlan::from_json(&text.replacen(from, to, 1)).unwrap_err().to_string();
-    assert!(refusal("\"version\": 1", "\"version\": 2").contains("version 2"));
-    assert!(refusal("\"replicas\"", "\"replcias\"").contains("did you mean `replicas`"));
-    assert!(refusal("\"layers\": 32", "\"layers\": 0").contains("layers"));
 }

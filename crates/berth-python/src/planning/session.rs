@@ -45,7 +45,7 @@ pub(super) fn run<T: Send>(
     py: Python<'_>,
     spread: Option<Object<'_>>,
     workers: Option<usize>,
-    task: impl FnOnce(&Session<'_>) -> Result<T> + Send,
+    task: impl FnOnce(&Session<'_>) -> berth_scenario::Result<T> + Send,
 ) -> PyResult<T> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let (workers, spread) = (workers.unwrap_or(cores), spread.map(Bound::unbind));

@@ -82,7 +82,7 @@ pub(super) fn work(py: Python<'_>, version: &str, shared: &str, unit: &str) -> P
     }
     session::run(py, None, Some(1), |session| {
         let interrupted = || session.is_interrupted();
-        match decode::<Shared<Workload<'_>, Profile>>(shared)? {
+        Ok(match decode::<Shared<Workload<'_>, Profile>>(shared)? {
             Shared::Trials(mut workload) => {
                 workload.interrupt = Some(&interrupted);
                 encode(&decode::<Trial>(unit)?.run(&workload)?)
@@ -97,6 +97,6 @@ pub(super) fn work(py: Python<'_>, version: &str, shared: &str, unit: &str) -> P
                 let rows: Vec<_> = decode::<Vec<Row>>(unit)?.into_iter().map(row).collect();
                 encode(&sweep(&rows, &profile, session)?)
             }
-        }
+        }?)
     })
 }

@@ -1,0 +1,73 @@
+//! `replay`.
+
+use std::path::PathBuf;
+
+use berth_plan::{Interrupt, ReplayOptions, Served};
+use berth_scenario::{Error, Resolved, Result};
+
+use crate::Answer;
+
+/// Each field is the flag of its name.
+pub struct ReplayFiles {
+    pub requests_out: Option<PathBuf>,
+    pub emit_program: Option<PathBuf>,
+    pub metrics_out: Option<PathBuf>,
+    pub metrics_interval_s: f64,
+    pub html: Option<PathBuf>,
+}
+
+impl ReplayFiles {
+    /// The files that would be written, apart from the folder of scrapes.
+    fn paths(&self) -> Vec<PathBuf> {
+        let beside =
+            self.emit_program.as_ref().map(|path| path.with_file_name(berth_plan::emitted_trace_name(path)));
+        [&self.requests_out, &self.emit_program, &beside, &self.html].into_iter().flatten().cloned().collect()
+    }
+}
+
+pub struct ReplayAnswer {
+    pub answer: Answer,
+    pub served: Vec<Served>,
+}
+
+pub fn replay(
+    resolved: &Resolved,
+    files: &ReplayFiles,
+    interrupt: Option<Interrupt>,
+) -> Result<ReplayAnswer> {
+    berth_files::spare_inputs(&resolved.inputs, files.paths())?;
+    if let Some(file) =
+        files.metrics_out.as_ref().and_then(|folder| folder.ancestors().find(|path| path.is_file()))
+    {
+        return Err(Error::invalid(format!("{} is a file; give --metrics-out a folder", file.display())));
+    }
+    let asked = resolved.only_workload()?;
+    let deployment = asked.deployment()?;
+    let demand = asked.demand(Some(deployment.context_tokens()))?;
+    let workload = demand.workload(interrupt);
+    let options = ReplayOptions {
+        slowdown: asked.options.one("slowdown")?.unwrap_or(1.0),
+        sample_interval_s: files.metrics_out.is_some().then_some(files.metrics_interval_s),
+        ..ReplayOptions::default()
+    };
+    let replay = berth_plan::replay(&deployment, &workload, &options)?;
+    let traffic = workload.trace.summary();
+
+    if let Some(path) = &files.requests_out {
+        berth_files::write_with(path, |out| berth_plan::write_requests_csv(&replay.served, out))
+            .map_err(Error::failed)?;
+    }
+    if let Some(path) = &files.emit_program {
+        berth_plan::emit_program(&deployment, &workload, options.slowdown, path)?;
+    }
+    if let Some(folder) = &files.metrics_out {
+        berth_diagnose::write_scrapes(folder, &replay)?;
+    }
+    if let Some(path) = &files.html {
+        let drawn =
+            berth_plan::replay(&deployment, &workload, &options.with_timeline(replay.summary.duration_s))?;
+        berth_files::write(path, berth_report::html::replay(&drawn, &traffic)).map_err(Error::failed)?;
+    }
+    let text = berth_report::planning::replay(&replay, &traffic, workload.concurrency);
+    Ok(ReplayAnswer { answer: Answer::new(&replay, text), served: replay.served })
+}
