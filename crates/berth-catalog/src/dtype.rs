@@ -10,7 +10,7 @@ use crate::error::invalid;
 use berth_files::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase", try_from = "String")]
+#[serde(into = "&str", try_from = "String")]
 pub enum Dtype {
     Fp32,
     Bf16,
@@ -20,7 +20,29 @@ pub enum Dtype {
     Nvfp4,
     Mxfp4,
     Int4,
+    /// One of llama.cpp's types.
+    Gguf(GgufType),
 }
+
+/// A type that llama.cpp quantises a checkpoint to, or keeps its cache in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GgufType(u8);
+
+/// Each GGUF type's name, its nominal bits, and its average bits over every parameter of Llama 3.1 8B
+/// (llama.cpp's `tools/quantize/README.md`). The last two are also cache types, and take the bits of
+/// their blocks: 18 and 34 bytes for 32 numbers.
+const GGUF_TYPES: [(&str, u32, f64); 10] = [
+    ("q2_k", 2, 3.16),
+    ("q3_k_m", 3, 4.00),
+    ("iq4_xs", 4, 4.46),
+    ("q4_k_s", 4, 4.67),
+    ("q4_k_m", 4, 4.89),
+    ("q5_k_s", 5, 5.57),
+    ("q5_k_m", 5, 5.70),
+    ("q6_k", 6, 6.56),
+    ("q4_0", 4, 4.50),
+    ("q8_0", 8, 8.50),
+];
 
 /// Each format's name, then the spellings that engines and checkpoints use.
 const SPELLINGS: [(Dtype, &[&str]); 8] = [
@@ -36,7 +58,18 @@ const SPELLINGS: [(Dtype, &[&str]); 8] = [
 
 impl Dtype {
     pub fn name(self) -> &'static str {
-        SPELLINGS[self as usize].1[0]
+        match self {
+            Self::Gguf(GgufType(index)) => GGUF_TYPES[usize::from(index)].0,
+            _ => SPELLINGS.iter().find(|(dtype, _)| *dtype == self).expect("every format is spelt").1[0],
+        }
+    }
+
+    pub fn is_gguf(self) -> bool {
+        matches!(self, Self::Gguf(_))
+    }
+
+    pub(crate) fn gguf_types() -> impl Iterator<Item = Self> {
+        (0..GGUF_TYPES.len() as u8).map(|index| Self::Gguf(GgufType(index)))
     }
 
     pub fn bits(self) -> u32 {
@@ -45,6 +78,7 @@ impl Dtype {
             Self::Bf16 | Self::Fp16 => 16,
             Self::Fp8 | Self::Int8 => 8,
             Self::Nvfp4 | Self::Mxfp4 | Self::Int4 => 4,
+            Self::Gguf(GgufType(index)) => GGUF_TYPES[usize::from(index)].1,
         }
     }
 
@@ -55,6 +89,7 @@ impl Dtype {
             Self::Nvfp4 => 1.0 / 16.0,
             Self::Mxfp4 => 1.0 / 32.0,
             Self::Int4 => 2.5 / 128.0,
+            Self::Gguf(GgufType(index)) => return GGUF_TYPES[usize::from(index)].2 / 8.0,
             _ => 0.0,
         };
         f64::from(self.bits()) / 8.0 + scales
@@ -83,10 +118,18 @@ impl FromStr for Dtype {
     fn from_str(text: &str) -> Result<Self, Error> {
         let wanted = text.trim().to_ascii_lowercase();
         let found = SPELLINGS.iter().find(|(_, spellings)| spellings.contains(&wanted.as_str()));
-        found.map(|(dtype, _)| *dtype).ok_or_else(|| {
-            let names = SPELLINGS.map(|(dtype, _)| dtype.name());
+        let gguf = || Self::gguf_types().find(|dtype| dtype.name() == wanted);
+        found.map(|(dtype, _)| *dtype).or_else(gguf).ok_or_else(|| {
+            let all = SPELLINGS.iter().map(|(dtype, _)| *dtype).chain(Self::gguf_types());
+            let names: Vec<_> = all.map(Self::name).collect();
             invalid!("unknown dtype {}; use one of {}", excerpt(text), names.join(", "))
         })
+    }
+}
+
+impl From<Dtype> for &str {
+    fn from(dtype: Dtype) -> Self {
+        dtype.name()
     }
 }
 

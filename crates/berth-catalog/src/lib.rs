@@ -6,17 +6,18 @@ mod config;
 mod dtype;
 mod engine;
 mod error;
+mod gguf;
 mod model;
 mod own;
 mod prices;
 mod silicon;
 
-pub use dtype::Dtype;
+pub use dtype::{Dtype, GgufType};
 pub use engine::{Engine, EngineDefaults, EngineKind, Schedule};
 pub use error::{Error, Result, in_range};
 pub use model::{
-    Attention, AttentionKind, Coverage, Experts, Latent, Model, Params, Quantization, Recurrent, Sparse,
-    Summary, WeightPart, Weights,
+    Attention, AttentionKind, Borrowing, CheckpointFormat, Compressed, Coverage, Experts, Heads, Indexers,
+    Latent, LayerGroup, Model, Params, Quantization, Recurrent, Sparse, Summary, WeightPart, Weights,
 };
 pub use prices::{Instance, PriceOptions, Prices, Rental, Rented, check_price_hr};
 pub use silicon::{Link, Silicon, SiliconClass};

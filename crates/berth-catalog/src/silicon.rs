@@ -238,7 +238,7 @@ impl Silicon {
             Dtype::Fp8 => self.fp8_tflops,
             Dtype::Int8 => self.int8_tflops,
             Dtype::Nvfp4 | Dtype::Mxfp4 => self.fp4_tflops,
-            Dtype::Fp32 | Dtype::Int4 => None,
+            _ => None,
         }
     }
 

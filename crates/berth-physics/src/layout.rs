@@ -1,6 +1,6 @@
 //! How a replica is launched, and the rules by which an engine accepts that.
 
-use berth_catalog::{Dtype, Engine, EngineKind, Link, Model, Schedule, Silicon};
+use berth_catalog::{Coverage, Dtype, Engine, EngineKind, Heads, Link, Model, Schedule, Silicon};
 use serde::{Deserialize, Serialize};
 
 /// The most chips in one replica.
@@ -29,8 +29,12 @@ pub struct Layout {
     pub max_num_batched_tokens: Option<u32>,
     pub max_model_len: Option<u32>,
     pub block_size: Option<u32>,
-    /// The cache's size outright, as a running server reports it.
+    /// The cache's size outright, as a running server logs it for one rank of data-parallel attention.
     pub kv_cache_tokens: Option<u64>,
+    /// Engines lay out recurrent state differently when their prefix cache is off. This is not stored,
+    /// because a deployment sets it from its features.
+    #[serde(skip)]
+    pub without_prefix_cache: bool,
     /// Between nodes, for each chip, one direction.
     pub node_link_gb_s: Option<f64>,
 }
@@ -51,6 +55,7 @@ impl Default for Layout {
             max_model_len: None,
             block_size: None,
             kv_cache_tokens: None,
+            without_prefix_cache: false,
             node_link_gb_s: None,
         }
     }
@@ -185,14 +190,15 @@ impl Settings {
 
     fn check_split(&self, model: &Model) -> Result<(), String> {
         let (tp, ep, split) = (self.tp, self.ep, self.attention_tp());
-        let (heads, kv_heads) = (model.attention.heads, model.attention.kv_heads);
-        if !heads.is_multiple_of(split) {
-            return Err(format!("tp {tp} does not divide the model's {heads} attention heads"));
-        }
-        if !kv_heads.is_multiple_of(split) && !split.is_multiple_of(kv_heads) {
-            return Err(format!(
-                "tp {tp} neither divides the model's {kv_heads} KV heads nor is a multiple of them"
-            ));
+        for Heads { heads, kv_heads, .. } in model.attention.groups().iter().map(|group| group.heads) {
+            if !heads.is_multiple_of(split) {
+                return Err(format!("tp {tp} does not divide the model's {heads} attention heads"));
+            }
+            if !kv_heads.is_multiple_of(split) && !split.is_multiple_of(kv_heads) {
+                return Err(format!(
+                    "tp {tp} neither divides the model's {kv_heads} KV heads nor is a multiple of them"
+                ));
+            }
         }
         if self.pp > model.layers {
             return Err(format!("pp {} is more than the model's {} layers", self.pp, model.layers));
@@ -217,20 +223,22 @@ impl Settings {
             }
             _ => {}
         }
-        let Some(block) = model.quantization.as_ref().and_then(|quantization| quantization.block) else {
-            return Ok(());
+        // The side of the blocks that share a scale in these weights, if a split of `width` cuts across them.
+        let cut_block = |share: fn(&Coverage) -> f64, width: u32, ways: u32| {
+            let formats = model.quantizations().filter(|format| share(&format.covers) > 0.0);
+            let mut blocks = formats.filter_map(|format| format.block);
+            blocks.find(|block| ways > 1 && !width.is_multiple_of(block.saturating_mul(ways)))
         };
-        let cut = |width: u32, ways: u32| ways > 1 && !width.is_multiple_of(block.saturating_mul(ways));
-        if model.mlp_layers > 0 && cut(model.mlp_width, split) {
+        if let Some(block) = cut_block(|covers| covers.mlp, model.mlp_width, split) {
             return Err(format!(
                 "tp {tp} cuts the MLP's width of {} across its FP8 blocks of {block}",
                 model.mlp_width
             ));
         }
-        match model.experts.filter(|experts| cut(experts.width, tp / ep)) {
-            Some(experts) => Err(format!(
-                "tp {tp} cuts the experts' width of {} across their FP8 blocks of {block}; use --ep {tp}",
-                experts.width
+        let width = model.experts.map_or(0, |experts| experts.width);
+        match cut_block(|covers| covers.routed_experts, width, tp / ep) {
+            Some(block) => Err(format!(
+                "tp {tp} cuts the experts' width of {width} across their FP8 blocks of {block}; use --ep {tp}"
             )),
             None => Ok(()),
         }

@@ -58,10 +58,7 @@ impl Replica {
         layout.check()?;
         let model = layout.weight_dtype.map_or_else(|| model.clone(), |dtype| model.with_weight_dtype(dtype));
         let mut settings = layout.resolve(&model, silicon)?;
-        let (memory, pool) = memory::size(&model, silicon, &settings, layout.kv_cache_tokens)?;
-        if layout.max_model_len.is_none() {
-            settings.max_model_len = pool.longest_request().min(u64::from(settings.max_model_len)) as u32;
-        }
+        let (memory, pool) = memory::size(&model, silicon, layout, &mut settings)?;
         let hardware = Hardware::of(&model, silicon, &settings);
         let constants = profile.constants(silicon, settings.engine);
         let mut replica = Self {
@@ -107,6 +104,12 @@ impl Replica {
             }
         }
         Err(reason.unwrap_or_else(|| Unrunnable::Split("no split of this model suits these flags".into())))
+    }
+
+    /// Sets the longest request, on which the count of tokens that vLLM logs for some models depends.
+    pub fn set_max_model_len(&mut self, tokens: u32) {
+        self.settings.max_model_len = tokens;
+        self.memory.kv_capacity_tokens = self.pool.logged_tokens(tokens) * u64::from(self.pool.ranks);
     }
 
     /// An engine does not start if `max_model_len` is beyond the model, or beyond its KV cache.

@@ -1,7 +1,7 @@
 //! What `inspect` and `list` show: a model's size, how it fits a replica, and the catalog.
 
 use berth_catalog::{Attention, Dtype, Experts, Model, Params, Silicon};
-use berth_physics::{Memory, Profile, Replica, Settings};
+use berth_physics::{Memory, Profile, Replica, Settings, StatePool};
 use serde::Serialize;
 
 /// The request lengths for which a replica's capacity is shown, as far as its context goes.
@@ -42,8 +42,14 @@ pub struct Fit {
     pub layout: Settings,
     /// Of each chip.
     pub memory: Memory,
-    /// Of the whole replica, as the engine logs it.
+    /// The count that the engine logs, summed over the ranks of data-parallel attention.
     pub kv_capacity_tokens: u64,
+    /// The count that one of those ranks logs, which is what `--kv-cache-tokens` takes.
+    pub kv_logged_tokens: u64,
+    /// The tokens in one block of the cache, which vLLM enlarges for a model with recurrent layers.
+    pub kv_block_tokens: u32,
+    /// SGLang's pool of recurrent states, on each rank of data-parallel attention.
+    pub state_pool: Option<StatePool>,
     pub requests_that_fit: Vec<Holding>,
 }
 
@@ -51,7 +57,7 @@ pub struct Fit {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Holding {
     pub tokens: u32,
-    /// By the KV cache alone.
+    /// By the KV cache and any state pool.
     pub requests: u64,
     /// Within `max_num_seqs` too.
     pub running: u64,
@@ -99,6 +105,9 @@ impl Inspection {
             layout: replica.settings,
             memory: replica.memory,
             kv_capacity_tokens: replica.memory.kv_capacity_tokens,
+            kv_logged_tokens: replica.memory.kv_capacity_tokens / u64::from(replica.pool.ranks),
+            kv_block_tokens: replica.pool.block,
+            state_pool: replica.pool.state_pool,
             requests_that_fit: if lengths.is_empty() { &usual } else { lengths }
                 .iter()
                 .map(holding)

@@ -113,9 +113,9 @@ impl Deployment {
 
     /// Unless stated, `max_model_len` is the roundest length that takes in `longest` and fits.
     pub(crate) fn replica(&self, group: &Group, longest: u32) -> Result<Replica> {
-        let mut replica =
-            Replica::with_any_context(&self.model, &group.silicon, &group.layout, &self.profile)
-                .map_err(Error::new)?;
+        let layout = Layout { without_prefix_cache: !self.features.prefix_caching, ..group.layout };
+        let mut replica = Replica::with_any_context(&self.model, &group.silicon, &layout, &self.profile)
+            .map_err(Error::new)?;
         let limit = group.layout.max_model_len.unwrap_or(self.model.context_tokens);
         if longest > limit {
             let (longest, limit) = (thousands(longest.into()), thousands(limit.into()));
@@ -128,7 +128,7 @@ impl Deployment {
                 [longest.checked_next_power_of_two(), longest.checked_next_multiple_of(CONTEXT_STEP_TOKENS)];
             let fitting =
                 round.into_iter().flatten().find(|&tokens| tokens <= replica.settings.max_model_len);
-            replica.settings.max_model_len = fitting.unwrap_or(longest);
+            replica.set_max_model_len(fitting.unwrap_or(longest));
         }
         replica.check_context().map_err(Error::new)?;
         if replica.settings.engine.kind == EngineKind::LlamaCpp {
@@ -163,7 +163,7 @@ impl Running {
         workload: &Workload,
     ) -> Self {
         // Neither a recurrent state nor a window can be rebuilt from cached blocks alone.
-        let reusable = serving.pool.state == 0.0 && serving.pool.window_share < 1.0;
+        let reusable = !serving.pool.has_state() && serving.pool.window_share < 1.0;
         let caches_prefixes = features.prefix_caching && reusable && workload.shares_prefixes();
         let wider =
             prefill.as_ref().filter(|prefill| prefill.evidence.slowdown() > serving.evidence.slowdown());

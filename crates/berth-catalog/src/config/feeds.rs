@@ -1,9 +1,10 @@
-//! The sizes of one dense MLP and of one layer of experts. `h` is the model's width.
+//! The sizes of the dense MLPs and of one layer of experts. `h` is the model's width.
 
 use serde_json::Value;
 
 use super::family::Family;
 use super::fields::Fields;
+use super::layers::{Feed, Stack};
 use crate::error::invalid;
 use crate::{Experts, Result};
 
@@ -18,9 +19,26 @@ pub(super) fn matrices(fields: &Fields, family: &Family) -> f64 {
     if family.plain_mlp || squared_relu { 2.0 } else { 3.0 }
 }
 
-pub(super) fn mlp_width(fields: &Fields, family: &Family, h: f64) -> Result<f64> {
-    // Llama 4 and Granite's hybrids keep `intermediate_size` for their experts.
-    if let Some(width) = fields.nonzero(&["intermediate_size_mlp", "shared_intermediate_size"])? {
+/// The width of each dense MLP in the model.
+pub(super) fn mlp_widths(fields: &Fields, family: &Family, stack: &Stack, h: f64) -> Result<Vec<f64>> {
+    // Gemma 4 may give a layer that makes no keys or values an MLP twice as wide.
+    let borrowing_scale = if fields.flag("use_double_wide_mlp")? { 2.0 } else { 1.0 };
+    let (own, borrowing) = stack.split_at_borrowing();
+    let scaled =
+        own.iter().map(|layer| (layer, 1.0)).chain(borrowing.iter().map(|layer| (layer, borrowing_scale)));
+    scaled
+        .filter(|(layer, _)| layer.feed.has_mlp())
+        .map(|(layer, scale)| match layer.feed {
+            Feed::MlpOfWidth(width) => Ok(width),
+            _ => Ok(scale * mlp_width(fields, family, h)?),
+        })
+        .collect()
+}
+
+fn mlp_width(fields: &Fields, family: &Family, h: f64) -> Result<f64> {
+    // MiniMax-M3, Llama 4 and Granite's hybrids keep `intermediate_size` for their experts.
+    let apart = ["dense_intermediate_size", "intermediate_size_mlp", "shared_intermediate_size"];
+    if let Some(width) = fields.nonzero(&apart)? {
         return Ok(f64::from(width));
     }
     if family.plain_mlp && fields.size(WIDTH)?.is_none() {
@@ -50,6 +68,7 @@ pub(super) fn experts(fields: &Fields, family: &Family, h: f64, layers: u32) -> 
         "num_experts_per_tok",
         "experts_per_token",
         "num_experts_per_token",
+        "top_k_experts",
         "moe_top_k",
         "moe_topk",
         "moe_k",
@@ -72,10 +91,11 @@ pub(super) fn experts(fields: &Fields, family: &Family, h: f64, layers: u32) -> 
     let shared_width = shared_width
         .map_or(f64::from(width) * f64::from(shared_count.unwrap_or(family.shared_expert.into())), f64::from);
     // Latent experts work in a narrower space, with one projection into it and one out.
-    let latent = fields.nonzero(&["moe_latent_size"])?.map(f64::from);
+    let latent_width = fields.nonzero(&["moe_latent_size", "routed_expert_hidden_size"])?;
+    let latent = latent_width.map(f64::from);
     let matrices = matrices(fields, family);
     Ok(ExpertBlock {
-        experts: Experts { layers, count, per_token, width },
+        experts: Experts { layers, count, per_token, width, latent_width },
         routed: f64::from(count) * matrices * latent.unwrap_or(h) * f64::from(width),
         shared: matrices * h * shared_width + 2.0 * h * latent.unwrap_or(0.0),
         router: h * f64::from(count),

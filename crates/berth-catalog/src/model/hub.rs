@@ -8,7 +8,7 @@ use hf_hub::api::tokio::{Api, ApiBuilder};
 use hf_hub::{Cache, CacheRepo};
 use reqwest::{RequestBuilder, Response, StatusCode};
 
-use super::load::{CONFIG, QUANT_CONFIG};
+use super::load::{CONFIG, MISTRAL_CONFIG, MODULES, QUANT_CONFIG};
 use crate::error::invalid;
 use crate::{Error, Result};
 
@@ -25,11 +25,14 @@ pub(super) fn is_id(name: &str) -> bool {
     name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
-/// The cached `config.json` of a model, downloaded first if need be, with any `hf_quant_config.json`
-/// beside it.
+fn cached_config(cache: &CacheRepo) -> Option<PathBuf> {
+    cache.get(CONFIG).or_else(|| cache.get(MISTRAL_CONFIG))
+}
+
+/// The cached config of a model, downloaded first if need be, with the files beside it that bear on it.
 pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
     let cache = std::env::var_os("HF_HUB_CACHE").map_or_else(Cache::from_env, |path| Cache::new(path.into()));
-    if let Some(path) = cache.model(id.to_owned()).get(CONFIG) {
+    if let Some(path) = cached_config(&cache.model(id.to_owned())) {
         return Ok(path);
     }
     let unreachable = |cause: &dyn std::fmt::Display| {
@@ -52,7 +55,7 @@ pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
         Ok(Ok(Some(path))) => Ok(path),
         Ok(Ok(None)) => Err(invalid!(
             "`{id}` is no local file, and Hugging Face has no {CONFIG} for it or withholds it; check the \
-             spelling, and for a gated model set HF_TOKEN"
+             spelling, for a gated model set HF_TOKEN, and for GGUF give --model the downloaded file"
         )),
         Ok(Err(error)) => Err(unreachable(&error)),
         Err(_) => Err(unreachable(&format_args!("no answer in {} s", TIMEOUT.as_secs()))),
@@ -63,21 +66,25 @@ pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
 /// of any size. So this asks with HEAD, as the hub's Python client does, and fills the cache itself.
 async fn download(api: &Api, cache: &CacheRepo, id: &str) -> Result<Option<PathBuf>, Failure> {
     let (client, repo) = (api.client(), api.model(id.to_owned()));
-    let Some(head) = answer(client.head(repo.url(CONFIG))).await? else { return Ok(None) };
+    let (config, head) = match answer(client.head(repo.url(CONFIG))).await? {
+        Some(head) => (CONFIG, Some(head)),
+        None => (MISTRAL_CONFIG, answer(client.head(repo.url(MISTRAL_CONFIG))).await?),
+    };
+    let Some(head) = head else { return Ok(None) };
     let commit = head.headers().get("x-repo-commit").and_then(|commit| commit.to_str().ok());
     let commit =
         commit.filter(|commit| !commit.is_empty() && commit.chars().all(|c| c.is_ascii_alphanumeric()));
     let commit = commit.ok_or("the answer names no commit")?;
     let folder = cache.pointer_path(commit);
     std::fs::create_dir_all(&folder)?;
-    // The config comes last, since finding it in the cache stands for having both.
-    for file in [QUANT_CONFIG, CONFIG] {
+    // The config comes last, since finding it in the cache stands for having the others.
+    for file in [QUANT_CONFIG, MODULES, config] {
         if let Some(response) = answer(client.get(repo.url(file))).await? {
             berth_files::write(folder.join(file), body(response).await?)?;
         }
     }
     cache.create_ref(commit)?;
-    Ok(cache.get(CONFIG))
+    Ok(cached_config(cache))
 }
 
 /// `None` for a file that is missing or withheld, which the hub does not tell apart.
@@ -98,6 +105,6 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Failure> {
         }
     }
     // A proxy's page must not stay in the cache as a config.
-    crate::config::parse(&String::from_utf8_lossy(&body)).map_err(|_| "the answer is not JSON")?;
+    crate::config::parse_value(&String::from_utf8_lossy(&body)).map_err(|_| "the answer is not JSON")?;
     Ok(body)
 }

@@ -1,18 +1,22 @@
 //! Finding a model by whatever `--model` names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use berth_files::{did_you_mean, excerpt, read_json, read_text, same_name};
 use serde::Deserialize;
 
 use super::{Summary, hub};
-use crate::config::{self, Object};
+use crate::config::{self, Companions, Object};
 use crate::error::invalid;
-use crate::{Model, Result, own};
+use crate::{Model, Result, gguf, own};
 
 pub(super) const CONFIG: &str = "config.json";
+pub(super) const MISTRAL_CONFIG: &str = "params.json";
 pub(super) const QUANT_CONFIG: &str = "hf_quant_config.json";
+pub(super) const MODULES: &str = "modules.json";
+/// The files that hold weights, which users sometimes give in the place of the config beside them.
+const WEIGHT_EXTENSIONS: [&str; 4] = ["safetensors", "bin", "pt", "pth"];
 
 /// See `data/models.toml`.
 #[derive(Deserialize)]
@@ -39,7 +43,8 @@ impl Entry {
     }
 
     fn model(&self, name: &str, checkpoint: &str) -> Model {
-        let model = config::size(name, &self.config, None).expect("the catalog's models can be sized");
+        let model = config::size(name, &self.config, &Companions::default())
+            .expect("the catalog's models can be sized");
         Model { checkpoint: Some(checkpoint.to_owned()), ..model }
     }
 }
@@ -47,6 +52,37 @@ impl Entry {
 fn unknown(name: &str) -> crate::Error {
     let hint = did_you_mean(name, ENTRIES.iter().map(|entry| &entry.key));
     invalid!("unknown model {} (`berth list` has the keys){hint}", excerpt(name))
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+/// The one model in a folder of `.gguf` files, not counting a vision projector or a model's later parts.
+fn only_gguf_file(folder: &Path) -> Result<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_model = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        has_extension(path, "gguf")
+            && !name.contains("mmproj")
+            && (!name.contains("-of-0") || name.contains("-00001-of-"))
+    };
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(is_model).collect();
+    files.sort();
+    let shown = |path: &Path| excerpt(&path.to_string_lossy());
+    match &files[..] {
+        [file] => Ok(file.clone()),
+        [] => Err(invalid!(
+            "the folder {} has no {CONFIG}, {MISTRAL_CONFIG} or .gguf file; give --model the folder that holds one",
+            shown(folder)
+        )),
+        [first, ..] => Err(invalid!(
+            "the folder {} has {} models; give --model one of them, such as {}",
+            shown(folder),
+            files.len(),
+            shown(first)
+        )),
+    }
 }
 
 /// A model file with the fields of a `config.json`, perhaps over those of a catalog model.
@@ -78,21 +114,29 @@ impl Model {
             .ok_or_else(|| unknown(key))
     }
 
-    /// A `config.json`, a folder that holds one, the user's own `.toml`, a catalog key, or a Hugging
-    /// Face id.
+    /// A config, a `.gguf` file, a folder that holds either, the user's own `.toml`, a catalog key, or a
+    /// Hugging Face id.
     pub fn load(name: &str) -> Result<Self> {
         let path = Path::new(name);
         let known = Self::find(name);
-        if path.join(CONFIG).is_file() {
-            Self::from_config_file(&path.join(CONFIG))
+        let config =
+            [CONFIG, MISTRAL_CONFIG].map(|file| path.join(file)).into_iter().find(|file| file.is_file());
+        if let Some(config) = config {
+            Self::from_config_file(&config)
         } else if known.is_ok() {
             known
         } else if own::is_own_file(name) {
             Self::from_toml(name, &read_text(path)?)
         } else if path.is_dir() {
-            Err(invalid!("the folder {} has no {CONFIG}", excerpt(name)))
-        } else if path.exists() || name == "-" || name.to_ascii_lowercase().ends_with(".json") {
+            gguf::load(&only_gguf_file(path)?)
+        } else if gguf::is_gguf(path) {
+            gguf::load(path)
+        } else if path.exists() && WEIGHT_EXTENSIONS.iter().any(|extension| has_extension(path, extension)) {
+            Err(invalid!("{} holds weights; give --model its folder, or the {CONFIG} in it", excerpt(name)))
+        } else if path.exists() || name == "-" || has_extension(path, "json") {
             Self::from_config_file(path)
+        } else if has_extension(path, "gguf") {
+            Err(invalid!("no such file: {}", excerpt(name)))
         } else if hub::is_id(name) {
             let model = Self::from_config_file(&hub::fetch_config(name)?)?;
             Ok(Self { name: name.to_owned(), checkpoint: Some(name.to_owned()), ..model })
@@ -103,27 +147,32 @@ impl Model {
         }
     }
 
-    /// Sizes the text of a `config.json`.
+    /// Sizes the text of a `config.json` or of a `params.json`.
     pub fn from_config(name: &str, json: &str) -> Result<Self> {
         let config = config::parse(json).map_err(|error| error.in_file(name))?;
-        config::size(name, &config, None).map_err(|error| error.within(name))
+        config::size(name, &config, &Companions::default()).map_err(|error| error.within(name))
     }
 
-    /// `config.json` is named for its folder, which an engine can serve; `NAME.json` for itself.
+    /// A checkpoint's config is named for its folder, which an engine can serve, and `NAME.json` for itself.
     fn from_config_file(path: &Path) -> Result<Self> {
         let config = config::parse(&read_text(path)?).map_err(|error| error.in_file(path.display()))?;
-        let folder = path.parent().filter(|_| path.ends_with(CONFIG));
+        let folder = path.parent().filter(|_| path.ends_with(CONFIG) || path.ends_with(MISTRAL_CONFIG));
         let folder = folder.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
-        let beside =
-            folder.map_or_else(|| path.with_extension(QUANT_CONFIG), |folder| folder.join(QUANT_CONFIG));
-        let beside = beside.is_file().then(|| read_json(&beside)).transpose()?;
+        let beside = |file: &str| {
+            let path = folder.map_or_else(|| path.with_extension(file), |folder| folder.join(file));
+            Some(path).filter(|path| path.is_file())
+        };
+        let companions = Companions {
+            quantization: beside(QUANT_CONFIG).map(read_json).transpose()?,
+            modules: beside(MODULES).map(read_json).transpose()?.unwrap_or_default(),
+        };
         let name =
             match folder.and_then(|folder| Some(std::path::absolute(folder).ok()?.file_name()?.to_owned())) {
                 Some(name) => name.to_string_lossy().into_owned(),
                 None => own::stem(&path.to_string_lossy()),
             };
         let model =
-            config::size(&name, &config, beside.as_ref()).map_err(|error| error.within(path.display()))?;
+            config::size(&name, &config, &companions).map_err(|error| error.within(path.display()))?;
         Ok(Self { checkpoint: folder.map(|folder| folder.to_string_lossy().into_owned()), ..model })
     }
 

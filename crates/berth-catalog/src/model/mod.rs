@@ -1,5 +1,6 @@
 //! Model architectures, reduced to the counts that decide memory and time.
 
+mod attention;
 mod hub;
 mod load;
 mod summary;
@@ -7,6 +8,8 @@ mod weights;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use attention::INDEX_SCALE_BYTES;
+pub use attention::{Attention, Borrowing, Compressed, Heads, Indexers, Latent, LayerGroup, Sparse};
 pub use summary::{AttentionKind, Summary};
 pub use weights::{Coverage, Quantization, WeightPart, Weights};
 
@@ -15,14 +18,18 @@ use crate::{Dtype, Result};
 
 /// Dozens of times the largest model in use.
 pub(crate) const MAX_PARAMS: f64 = 1e14;
+/// No width or context that a config may state goes beyond this, even where two of them are added.
+const MAX_SIZE: u32 = 1 << 28;
 
 /// A model's text decoder, and how its checkpoint stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// The catalog key, Hugging Face id or file name.
     pub name: String,
-    /// What an engine is told to serve: a Hugging Face id or a checkpoint's folder.
+    /// What an engine is told to serve: a Hugging Face id, a checkpoint's folder or a `.gguf` file.
     pub checkpoint: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub format: CheckpointFormat,
     /// The config's `model_type`.
     pub architecture: String,
     pub layers: u32,
@@ -39,44 +46,35 @@ pub struct Model {
     pub params: Params,
     /// The type of activations and of weights that are not quantised.
     pub dtype: Dtype,
+    /// The format that holds most of the quantised weights.
     pub quantization: Option<Quantization>,
+    /// The other formats of a checkpoint in mixed precision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_quantizations: Vec<Quantization>,
+    /// The table of rotary positions that an engine computes at start-up for the model's whole context.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rotary_table_bytes: u64,
     /// The KV cache's type, where the checkpoint names one.
     pub kv_dtype: Option<Dtype>,
     /// What was taken for granted because the config does not say. Show these to the user.
     pub assumptions: Vec<String>,
 }
 
-/// The layers that keep a KV cache.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attention {
-    pub heads: u32,
-    /// 1 for latent attention, whose cache every rank holds whole.
-    pub kv_heads: u32,
-    /// Width of a query or key head.
-    pub head_dim: u32,
-    pub value_head_dim: u32,
-    /// Layers that keep every token.
-    pub full_layers: u32,
-    /// Layers that keep only the last `window_tokens` (a sliding window or a chunk).
-    pub window_layers: u32,
-    pub window_tokens: u32,
-    pub latent: Option<Latent>,
-    pub sparse: Option<Sparse>,
+/// How a checkpoint is laid out on disk, which decides how an engine is told to load it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckpointFormat {
+    #[default]
+    HuggingFace,
+    /// A folder with Mistral's `params.json` and no `config.json`.
+    Mistral,
+    /// A `.gguf` file.
+    Gguf,
 }
 
-/// Multi-head latent attention: a layer caches `kv_lora_rank + rope_head_dim` numbers a token.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Latent {
-    pub kv_lora_rank: u32,
-    pub rope_head_dim: u32,
-}
-
-/// Sparse attention: an indexer picks the `top_tokens` that a query reads, though all are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sparse {
-    pub top_tokens: u32,
-    pub index_heads: u32,
-    pub index_head_dim: u32,
+/// Lets a stored model leave out the fields that it has no use for.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Mamba, linear-attention or convolution layers, whose state does not grow with the sequence.
@@ -86,6 +84,9 @@ pub struct Recurrent {
     /// For one sequence, over all those layers.
     pub state_elements: u64,
     pub state_bytes: u64,
+    /// The state in 32 bits, where the config names no type for it and an engine may choose that one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wide_state_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +96,9 @@ pub struct Experts {
     pub count: u32,
     pub per_token: u32,
     pub width: u32,
+    /// The width of what an expert takes and gives, where that is narrower than the model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub latent_width: Option<u32>,
 }
 
 /// Parameters by what they do, summed over the layers.
@@ -111,28 +115,11 @@ pub struct Params {
     pub embedding: u64,
     /// The output matrix; 0 when it is the input matrix.
     pub head: u64,
-    /// A vision tower, which engines load but which is no part of the text model's total.
+    /// Further tables that a token is looked up in, such as an embedding for each layer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lookup: u64,
+    /// Vision and audio towers, which engines load but which are no part of the text model's total.
     pub vision: u64,
-}
-
-impl Attention {
-    pub fn layers(&self) -> u32 {
-        self.full_layers + self.window_layers
-    }
-
-    /// Numbers that one layer caches for one token, over all KV heads.
-    pub fn kv_elements(&self) -> u64 {
-        match self.latent {
-            Some(latent) => u64::from(latent.kv_lora_rank) + u64::from(latent.rope_head_dim),
-            None => u64::from(self.kv_heads) * (u64::from(self.head_dim) + u64::from(self.value_head_dim)),
-        }
-    }
-
-    /// Bytes that the sparse-attention indexer caches for one token over all layers: an FP8 key and
-    /// its 4-byte scale in each.
-    pub fn indexer_bytes_per_token(&self) -> u64 {
-        self.sparse.map_or(0, |sparse| u64::from(self.layers()) * (u64::from(sparse.index_head_dim) + 4))
-    }
 }
 
 impl Model {
@@ -145,20 +132,26 @@ impl Model {
         within("window_layers", attention.window_layers, 0, layers)?;
         within("full_layers", attention.full_layers, (attention.window_layers == 0).into(), layers)?;
         within("window_tokens", attention.window_tokens, (attention.window_layers > 0).into(), u32::MAX)?;
-        within("kv_heads", attention.kv_heads, 1, attention.heads)?;
-        for (name, size) in [
-            ("hidden_size", self.hidden_size),
-            ("context_tokens", self.context_tokens),
-            ("head_dim", attention.head_dim),
-            ("value_head_dim", attention.value_head_dim),
-        ] {
-            within(name, size, 1, 1 << 28)?;
+        within("hidden_size", self.hidden_size, 1, MAX_SIZE)?;
+        within("context_tokens", self.context_tokens, 1, MAX_SIZE)?;
+        for group in attention.groups() {
+            within("layers", group.layers, 1, layers)?;
+            within("kv_heads", group.heads.kv_heads, 1, group.heads.heads)?;
+            within("head_dim", group.heads.head_dim, 1, MAX_SIZE)?;
+            within("value_head_dim", group.heads.value_head_dim, 1, MAX_SIZE)?;
+            within("tokens_per_entry", group.tokens_per_entry, 1, MAX_SIZE)?;
+        }
+        if let Some(indexers) = attention.indexers() {
+            within("tokens_per_entry", indexers.tokens_per_entry, 1, MAX_SIZE)?;
+        }
+        if let Some(recurrent) = self.recurrent {
+            within("recurrent.layers", recurrent.layers, 1, layers)?;
         }
         if let Some(experts) = self.experts {
             within("per_token", experts.per_token, 1, experts.count)?;
             within("experts.layers", experts.layers, 1, layers)?;
         }
-        if let Some(quantization) = &self.quantization {
+        for quantization in self.quantizations() {
             in_range("bytes_per_weight", quantization.bytes_per_weight, 0.125, 4.0)?;
             in_range("covers", quantization.covers.params_of(self), 0.0, 8.0 * MAX_PARAMS)?;
         }
@@ -171,6 +164,7 @@ impl Model {
             p.other,
             p.embedding,
             p.head,
+            p.lookup,
             p.vision,
         ] {
             in_range("params", count as f64, 0.0, MAX_PARAMS)?;
@@ -188,6 +182,7 @@ impl Model {
             + p.other
             + p.embedding
             + p.head
+            + p.lookup
     }
 
     /// The total less the routed experts that a token does not use.
@@ -206,12 +201,12 @@ impl Model {
 
     /// The part that is kept for every token.
     pub fn full_kv_bytes_per_token(&self, kv_dtype: Dtype) -> f64 {
-        f64::from(self.attention.full_layers) * self.attention.kv_elements() as f64 * kv_dtype.bytes()
+        self.attention.cached_bytes_per_token(false, kv_dtype)
     }
 
     /// The part that is kept only for the last `attention.window_tokens`.
     pub fn window_kv_bytes_per_token(&self, kv_dtype: Dtype) -> f64 {
-        f64::from(self.attention.window_layers) * self.attention.kv_elements() as f64 * kv_dtype.bytes()
+        self.attention.cached_bytes_per_token(true, kv_dtype)
     }
 
     /// Recurrent state of one sequence.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MAX_PARAMS;
 use crate::error::{in_range, invalid};
-use crate::{Attention, Coverage, Dtype, Experts, Latent, Model, Params, Quantization, Result};
+use crate::{Attention, CheckpointFormat, Dtype, Experts, Latent, Model, Params, Quantization, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -144,12 +144,14 @@ impl Summary {
             count: count as u32,
             per_token: ASSUMED_EXPERTS_PER_TOKEN,
             width: width(routed / count),
+            latent_width: None,
         });
 
         let quantized = self.bytes_per_param != 2.0;
         Ok(Model {
             name: self.name.clone(),
             checkpoint: None,
+            format: CheckpointFormat::HuggingFace,
             architecture: "summary".to_owned(),
             layers: self.n_layers,
             hidden_size: (hidden.round() as u32).max(1),
@@ -169,9 +171,10 @@ impl Summary {
             dtype: Dtype::Bf16,
             quantization: quantized.then(|| Quantization {
                 bytes_per_weight: self.bytes_per_param,
-                covers: Coverage::ALL,
                 ..Quantization::plain(weight_dtype)
             }),
+            other_quantizations: Vec::new(),
+            rotary_table_bytes: 0,
             kv_dtype: narrow(kv_dtype),
             assumptions: vec![
                 "its width and experts are inferred from its totals, and its context is unknown".into(),
@@ -199,10 +202,8 @@ impl Summary {
             head_dim: size("head_dim", self.head_dim)? + latent.map_or(0, |latent| latent.rope_head_dim),
             value_head_dim: self.head_dim,
             full_layers: size("n_layers", self.n_layers)?,
-            window_layers: 0,
-            window_tokens: 0,
             latent,
-            sparse: None,
+            ..Attention::default()
         })
     }
 }

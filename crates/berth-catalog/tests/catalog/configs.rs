@@ -125,7 +125,7 @@ fn an_architecture_that_cannot_be_sized_is_refused_by_name() {
         json!({"model_type": "odd", "is_encoder_decoder": true}),
         json!({"model_type": "odd", "num_attention_heads": null}),
         json!({"model_type": "odd", "hidden_act": "gelu"}),
-        json!({"model_type": "odd", "num_kv_shared_layers": 4}),
+        json!({"model_type": "odd", "num_shared_mixers": 4}),
         json!({"model_type": "odd", "layer_types": vec!["hyena"; 32]}),
     ] {
         assert_refused(llama_with(changes), "cannot size the architecture `odd`");

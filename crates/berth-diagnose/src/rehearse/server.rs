@@ -36,7 +36,7 @@ pub(super) fn adopt_reported_limits(deployment: &mut Deployment, trace: &Neutral
         layout.max_num_batched_tokens.or(reported(Signal::MaxNumBatchedTokens).map(|it| it as u32));
     // Blocks times block size is the capacity only where every layer keeps every token.
     let pool = serving_replica(deployment)?.pool;
-    if pool.window_share == 0.0 && pool.state == 0.0 {
+    if pool.window_share == 0.0 && !pool.has_state() {
         layout.kv_cache_tokens =
             layout.kv_cache_tokens.or(reported(Signal::KvCapacityTokens).map(|it| it as u64));
     }

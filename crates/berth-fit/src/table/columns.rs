@@ -220,6 +220,7 @@ impl Cells<'_, '_> {
             max_num_batched_tokens: self.count("max_num_batched_tokens")?,
             max_model_len: self.count("max_model_len")?,
             block_size: self.count("block_size")?,
+            without_prefix_cache: false,
             kv_cache_tokens: self.row.optional_whole(self.filled("kv_cache_tokens"))?,
             node_link_gb_s: self.number("node_link_gb_s")?,
         })

@@ -26,7 +26,7 @@ impl CacheTiers {
         let pool = &replica.pool;
         let resumes = source.deployment.features.prefix_caching
             && replica.settings.schedule != Schedule::NoEvict
-            && pool.state == 0.0
+            && !pool.has_state()
             && pool.window_share == 0.0;
         let kept = match (role, source.running.caches_prefixes, source.workload.shared_prefix_tokens) {
             (Role::Decode, ..) => Kept::Nothing,

@@ -44,9 +44,31 @@ fn windowed_and_hybrid_models_admit_as_many_requests_as_fit() {
 
 #[test]
 fn gemma_3_holds_five_times_the_requests_that_whole_caches_would() {
-    // Of 62 layers, 10 keep all 32,000 tokens and 52 the last 1,024: 6,020 tokens' worth.
-    let layout = Layout { kv_cache_tokens: Some(64_000), ..Layout::default() };
-    assert_eq!(play(&deployment("gemma3-27b", layout), &burst(15, 32_000, 100)).summary.peak_running, 10);
+    // Of 70 layers with their padding, 10 keep all 32,000 tokens and 60 the last 1,024: 5,449 tokens' worth.
+    let layout = Layout { kv_cache_tokens: Some(64_000), ..under("vllm@0.19") };
+    assert_eq!(play(&deployment("gemma3-27b", layout), &burst(15, 32_000, 100)).summary.peak_running, 11);
+}
+
+#[test]
+fn short_requests_of_a_hybrid_model_run_as_many_as_inspect_says() {
+    // vLLM is held back by its large blocks, and SGLang by its pool of states.
+    for engine in ["vllm@0.36", "sglang@1.0"] {
+        let deployment = deployment("qwen3.5-35b-a3b", Layout { tp: 2, ..under(engine) });
+        let fit = replica(&deployment).requests_that_fit(500.0);
+        let summary = play(&deployment, &burst(fit as usize + 20, 100, 400)).summary;
+        assert_eq!(u64::from(summary.peak_running), fit, "{engine}");
+        assert!(fit < 1024, "{engine} runs {fit}");
+    }
+}
+
+#[test]
+fn without_its_prefix_cache_sglang_needs_one_state_slot_for_a_request_and_not_five() {
+    let running = |prefix_caching| {
+        let mut deployment = deployment("qwen3.6-27b", under("sglang@1.0"));
+        deployment.features.prefix_caching = prefix_caching;
+        play(&deployment, &burst(100, 100, 100)).summary.peak_running
+    };
+    assert!(running(true) > 0 && running(false) / 5 == running(true));
 }
 
 #[test]

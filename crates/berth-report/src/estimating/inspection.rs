@@ -36,6 +36,7 @@ fn layers(model: &Inspection) -> String {
     let kinds = [
         (attention.full_layers, "with full attention"),
         (attention.window_layers, &window),
+        (attention.compressed.iter().map(|kind| kind.layers).sum(), "of them with a compressed cache too"),
         (model.recurrent_layers, "recurrent"),
     ];
     let kinds: Vec<_> =
@@ -44,7 +45,11 @@ fn layers(model: &Inspection) -> String {
         Some(_) => "one latent KV head".to_owned(),
         None => count(attention.kv_heads.into(), "KV head"),
     };
-    format!("{}; {}, {keys}", kinds.join(", "), count(attention.heads.into(), "head"))
+    let mut text = format!("{}; {}, {keys}", kinds.join(", "), count(attention.heads.into(), "head"));
+    if let Some(window) = attention.window_heads {
+        text += &format!(" ({} and {} in window layers)", window.heads, window.kv_heads);
+    }
+    text
 }
 
 fn cache(model: &Inspection) -> String {
@@ -77,12 +82,15 @@ fn replica(fit: &Fit) -> String {
     for (name, size) in [
         ("weights", memory.weights_bytes),
         ("KV cache", memory.kv_bytes),
+        ("state pool", memory.state_pool_bytes),
         ("activations", memory.activations_bytes),
         ("runtime", memory.runtime_bytes),
         ("unused", memory.unused_bytes),
         ("total", memory.total_bytes),
     ] {
-        parts.row([name.to_owned(), bytes(size), percent(size / memory.total_bytes)]);
+        if name != "state pool" || fit.state_pool.is_some() {
+            parts.row([name.to_owned(), bytes(size), percent(size / memory.total_bytes)]);
+        }
     }
     let mut holdings = Table::new([">request tokens", ">requests that fit", ""]);
     for holding in &fit.requests_that_fit {
@@ -92,7 +100,24 @@ fn replica(fit: &Fit) -> String {
         };
         holdings.row([thousands(holding.tokens.into()), thousands(holding.requests), limit]);
     }
-    let capacity =
-        labelled("Capacity", format!("about {} tokens of KV cache", thousands(fit.kv_capacity_tokens)));
-    format!("\n{}\n{parts}\n{capacity}\n{holdings}", labelled("Replica", setup))
+    format!("\n{}\n{parts}\n{}\n{holdings}", labelled("Replica", setup), capacity(fit))
+}
+
+fn capacity(fit: &Fit) -> String {
+    let mut tokens = format!("about {} tokens of KV cache", thousands(fit.kv_logged_tokens));
+    if fit.layout.dp_attention {
+        tokens += &format!(" on each of {} ranks, and a request must fit one", fit.layout.attention_dp());
+    }
+    if fit.kv_block_tokens != fit.layout.block_size {
+        tokens += &format!(", in blocks of {}", thousands(fit.kv_block_tokens.into()));
+    }
+    let state = fit.state_pool.map(|pool| {
+        let (slots, each) = (count(pool.slots, "slot"), pool.slots_per_request);
+        let running = count(pool.slots / each, "request");
+        labelled(
+            "State pool",
+            format!("{slots}, {each} for each running request, so at most {running} at once"),
+        )
+    });
+    labelled("Capacity", tokens) + &state.unwrap_or_default()
 }

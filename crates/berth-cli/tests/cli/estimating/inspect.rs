@@ -12,9 +12,9 @@ fn the_capacity_is_near_what_vllm_logged() {
 
 #[test]
 fn windowed_layers_let_more_long_requests_fit() {
-    let line = "inspect --model gemma3-27b --silicon b200 --kv-cache-tokens 100000 --tokens 32768";
-    // A request takes 3,120,562,176 bytes, which is 6,144 tokens of 507,904.
-    assert_eq!(json(&words(line))["requests_that_fit"][0]["requests"], 100_000 / 6144);
+    let line = "inspect --model gemma3-27b --silicon b200 --engine vllm@0.19 --kv-cache-tokens 100000 --tokens 32768";
+    // Ten layers keep 32,768 tokens, and 52 with 8 of padding keep 1,024. Over all 70 that is 5,559 tokens.
+    assert_eq!(json(&words(line))["requests_that_fit"][0]["requests"], 100_000 / 5559);
 }
 
 #[test]
