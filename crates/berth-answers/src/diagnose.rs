@@ -29,18 +29,20 @@ pub fn diagnose(
     let asked = resolved.only_workload()?;
     // A mistaken layout is refused before the server is sampled.
     let server = described_server(asked)?;
+    let targets = asked.targets()?;
     let engine = asked.changes.one::<Engine>("engine")?;
     let scrapes = source.read(engine.map(|engine| engine.kind.name()), progress)?;
     if let Some(path) = &files.out {
         berth_files::write_with(path, |out| Ok(serde_json::to_writer(out, &scrapes)?))?;
     }
-    let diagnosis = match server {
+    let mut diagnosis = match server {
         Some(server) => {
             let server = with_engine_seen(server, scrapes.source.adapter.as_deref());
             berth_diagnose::diagnose_and_rehearse(&scrapes, &thresholds, &server)?
         }
         None => berth_diagnose::diagnose(&scrapes, &thresholds, None),
     };
+    berth_diagnose::check_targets(&mut diagnosis, &scrapes, &thresholds, &targets);
     if let Some(path) = &files.html {
         berth_files::write(path, berth_report::html::diagnosis(&diagnosis, &scrapes))?;
     }

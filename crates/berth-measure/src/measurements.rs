@@ -86,7 +86,7 @@ impl Measurements {
             Self { source: record::one_source(records.iter().map(|r| r.source))?, ..Self::default() };
         let mut subjects: Vec<(&Record, Subject)> = Vec::new();
         for record in records {
-            if !found.wants(&record.silicon, given) {
+            if !found.is_of_wanted_silicon(&record.silicon, given) {
                 continue;
             }
             let known = subjects.iter().position(|(earlier, _)| earlier.has_subject_of(record));
@@ -112,11 +112,11 @@ impl Measurements {
         let model = own_model.cloned().map_or_else(|| record.model(given.model.as_ref()), Ok)?;
         let silicon = given.silicon.clone().map_or_else(|| record.silicon(), Ok)?;
         let layout = record.layout(&model)?;
-        self.settle(model.into(), silicon.into(), layout, record.states_layout(), given)
+        self.subject_under_flags(model.into(), silicon.into(), layout, record.states_layout(), given)
     }
 
     /// The file's layout under the user's flags; on the fewest chips that run it, if neither says how many.
-    fn settle(
+    fn subject_under_flags(
         &mut self,
         model: Arc<Model>,
         silicon: Arc<Silicon>,
@@ -179,7 +179,8 @@ impl Measurements {
             kv_dtype: dtype(&server.kv_dtype),
             ..Layout::default()
         };
-        let subject = self.settle(model.into(), silicon.into(), layout, server.tp.is_some(), given)?;
+        let subject =
+            self.subject_under_flags(model.into(), silicon.into(), layout, server.tp.is_some(), given)?;
 
         let replicas = f64::from(given.replicas.or(server.replicas).unwrap_or(1));
         let each = |count: f64| (count / replicas).round().max(1.0) as u32;
@@ -208,7 +209,7 @@ impl Measurements {
             let mut case = row.case?;
             if case.measured.is_empty() {
                 found.warn_once("rows without ttft_ms, tpot_ms or output_tok_s are left out".into());
-            } else if found.wants(&case.silicon.key, given) {
+            } else if found.is_of_wanted_silicon(&case.silicon.key, given) {
                 row.note.into_iter().for_each(|note| found.warn_once(note));
                 case.layout = given.over(case.layout);
                 found.cases.push(case);
@@ -220,7 +221,7 @@ impl Measurements {
         Ok(found)
     }
 
-    fn wants(&mut self, key: &str, given: &Given) -> bool {
+    fn is_of_wanted_silicon(&mut self, key: &str, given: &Given) -> bool {
         let Some(wanted) = given.silicon.as_ref().filter(|wanted| !same_name(&wanted.key, key)) else {
             return true;
         };

@@ -152,7 +152,7 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    fn lone(&self) -> impl Iterator<Item = &Cell<'_>> {
+    fn lone_requests(&self) -> impl Iterator<Item = &Cell<'_>> {
         self.cells.iter().filter(|cell| cell.batch == 1)
     }
 
@@ -162,13 +162,13 @@ impl Server<'_> {
 
     /// A lone decode reads the weights once and does little else.
     fn bandwidth(&self) -> Check {
-        let rates = self.lone().map(|cell| {
+        let rates = self.lone_requests().map(|cell| {
             let work = self.replica.work(&self.replica.decode_batch(1.0, cell.context));
             let gb_s = |tpot_ms: f64| (work.weight_bytes + work.kv_bytes) / self.chips() / tpot_ms / 1e6;
             (gb_s(cell.measured.tpot_ms), gb_s(cell.predicted.tpot_ms))
         });
         let ceiling = self.known.bandwidth_gb_s.unwrap_or(self.replica.silicon.bandwidth_gb_s);
-        Check::of("bandwidth", "batch 1", "GB/s", rates.collect(), DECODE_TOLERANCE).under(ceiling)
+        Check::of("bandwidth", "batch 1", "GB/s", rates.collect(), DECODE_TOLERANCE).fail_above(ceiling)
     }
 
     /// At one batch size, what TPOT gains with context beyond the stalls for other prompts is KV reads.
@@ -202,25 +202,28 @@ impl Server<'_> {
                 }
             }
         };
-        self.by(|cell| cell.batch).into_iter().map(check).collect()
+        self.cells_by(|cell| cell.batch).into_iter().map(check).collect()
     }
 
     /// Above its floor, a lone request's TTFT is arithmetic. The longer half of the prompts shows it best.
     fn prefill(&self) -> Check {
         let floor_ms = |ttft_ms: fn(&Cell) -> f64| {
-            let floor =
-                Floor::through(self.lone().map(|cell| (cell.case.prompt_tokens, ttft_ms(cell))).collect());
+            let floor = Floor::through(
+                self.lone_requests().map(|cell| (cell.case.prompt_tokens, ttft_ms(cell))).collect(),
+            );
             floor.map_or(self.replica.cost.front_end_s(0.0) * 1e3, |floor| floor.floor_ms.max(0.0))
         };
         let measured_floor_ms = self.known.floor_ms.unwrap_or_else(|| floor_ms(|cell| cell.measured.ttft_ms));
         let predicted_floor_ms = floor_ms(|cell| cell.predicted.ttft_ms);
-        let middle = stats::median(self.lone().map(|cell| cell.case.prompt_tokens)).unwrap_or(0.0);
-        let rates = self.lone().filter(|cell| cell.case.prompt_tokens >= middle).filter_map(|cell| {
-            let flops = self.replica.work(&self.replica.prefill_batch(1.0, cell.case.prompt_tokens)).flops;
-            let tflops = |ms: f64| (ms > 0.0).then(|| flops / self.chips() / ms / 1e9);
-            tflops(cell.measured.ttft_ms - measured_floor_ms)
-                .zip(tflops(cell.predicted.ttft_ms - predicted_floor_ms))
-        });
+        let middle = stats::median(self.lone_requests().map(|cell| cell.case.prompt_tokens)).unwrap_or(0.0);
+        let rates =
+            self.lone_requests().filter(|cell| cell.case.prompt_tokens >= middle).filter_map(|cell| {
+                let flops =
+                    self.replica.work(&self.replica.prefill_batch(1.0, cell.case.prompt_tokens)).flops;
+                let tflops = |ms: f64| (ms > 0.0).then(|| flops / self.chips() / ms / 1e9);
+                tflops(cell.measured.ttft_ms - measured_floor_ms)
+                    .zip(tflops(cell.predicted.ttft_ms - predicted_floor_ms))
+            });
         let peak = self.replica.silicon.peak_flops(self.replica.settings.weight_dtype) / 1e12;
         let mut check = Check::of("prefill", "batch 1", "TFLOP/s", rates.collect(), TERM_TOLERANCE);
         match check.measured {
@@ -232,7 +235,7 @@ impl Server<'_> {
             None if middle > 0.0 => check.note = Some("no TTFT is above the floor".into()),
             None => {}
         }
-        check.under(self.known.tflops.unwrap_or(peak))
+        check.fail_above(self.known.tflops.unwrap_or(peak))
     }
 
     /// The last request of a batch waits for every prompt before it.
@@ -244,9 +247,11 @@ impl Server<'_> {
 
     /// An error that calibration cannot remove, and that goes with batch or context, is missing physics.
     fn residuals(&self) -> Vec<Check> {
-        let by_batch =
-            self.by(|cell| cell.batch).into_iter().map(|(batch, cells)| (format!("batch {batch}"), cells));
-        let by_context = self.by(|cell| (cell.context.ceil() as u32).next_power_of_two()).into_iter();
+        let by_batch = self
+            .cells_by(|cell| cell.batch)
+            .into_iter()
+            .map(|(batch, cells)| (format!("batch {batch}"), cells));
+        let by_context = self.cells_by(|cell| (cell.context.ceil() as u32).next_power_of_two()).into_iter();
         let by_context = by_context.map(|(most, cells)| (format!("context ≤ {most}"), cells));
         let check = |(scope, cells): (String, Vec<&Cell>)| {
             let tpots = cells.iter().map(|cell| (cell.measured.tpot_ms, cell.calibrated.tpot_ms));
@@ -255,7 +260,7 @@ impl Server<'_> {
         by_batch.chain(by_context).map(check).collect()
     }
 
-    fn by(&self, key: impl Fn(&Cell) -> u32) -> BTreeMap<u32, Vec<&Cell<'_>>> {
+    fn cells_by(&self, key: impl Fn(&Cell) -> u32) -> BTreeMap<u32, Vec<&Cell<'_>>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         self.cells.iter().for_each(|cell| groups.entry(key(cell)).or_default().push(cell));
         groups
@@ -287,7 +292,7 @@ impl Check {
     }
 
     /// A rate above what the chip can do is a wrong label, however well it agrees.
-    fn under(self, ceiling: f64) -> Self {
+    fn fail_above(self, ceiling: f64) -> Self {
         if self.measured.is_none_or(|rate| rate <= ceiling) {
             return self;
         }

@@ -114,8 +114,8 @@ fn a_reply_without_usage_has_no_prompt_count() {
 
 #[test]
 fn a_prefix_cache_hit_is_seen_where_the_server_reports_it() {
-    assert_eq!(replay("llamacpp/token-ids-cold").unwrap().cached_tokens, 0);
-    assert_eq!(replay("llamacpp/token-ids-repeat").unwrap().cached_tokens, 255);
+    assert_eq!(replay("llamacpp/token-ids-cold").unwrap().cached_tokens, Some(0));
+    assert_eq!(replay("llamacpp/token-ids-repeat").unwrap().cached_tokens, Some(255));
 }
 
 #[test]

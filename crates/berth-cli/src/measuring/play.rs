@@ -27,17 +27,23 @@ pub(super) fn play(
     let context = deployment.context_tokens();
     let demand = asked.demand(Some(server.context_tokens.unwrap_or(context).min(context)))?;
     let trace = &demand.traffic.trace;
-    let predicted = berth_plan::replay(deployment, &demand.workload(None), &ReplayOptions::default())?;
+    let workload = demand.workload(None);
+    let predicted = berth_plan::replay(deployment, &workload, &ReplayOptions::default())?;
 
     let requests = trace.requests.len() as u64;
-    output::note(format_args!(
-        "sending {} over {}",
-        count(requests, "request"),
-        duration_s(trace.duration_s())
-    ));
+    // Turns and clients wait for their answers, so only the replay can say how long they will take.
+    let waits_for_answers = trace.turns.is_some() || workload.concurrency.is_some();
+    let length = match waits_for_answers {
+        true => {
+            format!("about {}", duration_s(predicted.served.iter().map(|it| it.end_s).fold(0.0, f64::max)))
+        }
+        false => duration_s(trace.duration_s()),
+    };
+    output::note(format_args!("sending {} over {length}", count(requests, "request")));
     let bar = output::progress(requests);
-    let measured = server.play(trace, || bar.inc(1));
+    let measured = server.play(&workload, || bar.inc(1));
     bar.finish_and_clear();
+    let measured = measured.map_err(super::exit)?;
     measured.warnings.iter().for_each(output::warning);
 
     // The figures are shown even if the file cannot be written, and the file is kept even if they cannot be.

@@ -11,7 +11,7 @@ mod vllm;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use berth_files::{Error, Input, Result, thousands};
 
@@ -27,7 +27,7 @@ use samples::{Engine, Second, Values};
 /// A log is read as a stream, so this bounds time and not memory.
 pub(crate) const MAX_LOG_BYTES: u64 = 8 << 30;
 /// A status line is a few hundred bytes. The rest of a longer line is skipped.
-const MAX_LINE_BYTES: u64 = 8 << 10;
+const MAX_LINE_BYTES: usize = 8 << 10;
 /// A line with one of these before its message logs a request, and the message is part of the prompt.
 const REQUEST_LOG_PHRASES: [&str; 9] = [
     "Received request",
@@ -44,11 +44,15 @@ const REQUEST_LOG_PHRASES: [&str; 9] = [
 /// Whether a text has a status line of either engine.
 pub(crate) fn has_status_line(text: &str) -> bool {
     let is_status = |(_, message): (Engine, Message)| matches!(message.content, Content::Status(_));
-    text.lines().any(|line| parse_line(&without_colour(line)).is_some_and(is_status))
+    text.split(['\n', '\r']).any(|line| parse_line(&plain_text(line)).is_some_and(is_status))
 }
 
-fn without_colour(line: &str) -> Cow<'_, str> {
-    if line.contains('\x1b') { anstream::adapter::strip_str(line).to_string().into() } else { line.into() }
+/// A line without its colour codes, and without the no-break spaces of a copy from a web page.
+fn plain_text(line: &str) -> Cow<'_, str> {
+    if !line.contains(['\x1b', '\u{a0}']) {
+        return line.into();
+    }
+    anstream::adapter::strip_str(line).to_string().replace('\u{a0}', " ").into()
 }
 
 fn parse_line(line: &str) -> Option<(Engine, Message<'_>)> {
@@ -149,7 +153,7 @@ impl ConsoleLogs {
         let samples_before = self.samples;
         while next_line(&mut reader, &mut line).map_err(|error| Error::new(error).in_file(&file))? {
             let text = String::from_utf8_lossy(&line);
-            let text = without_colour(&text);
+            let text = plain_text(&text);
             let Some((engine, Message { prefix, content })) = parse_line(&text) else { continue };
             let server = servers.entry((engine, container_name(prefix).to_owned())).or_default();
             let time_s = Stamp::last_in(prefix).and_then(|stamp| server.clock.seconds(stamp));
@@ -265,14 +269,23 @@ impl ConsoleLogs {
     }
 }
 
-/// Reads the start of the next line into `line`, and says whether there was one.
+/// Reads the start of the next line into `line`, and says whether there was one. A carriage return ends a line
+/// too, as it does for a progress bar.
 fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> std::io::Result<bool> {
     line.clear();
-    let length = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', line)?;
-    if !line.ends_with(b"\n") {
-        reader.skip_until(b'\n')?;
+    loop {
+        let buffered = reader.fill_buf()?;
+        if buffered.is_empty() {
+            return Ok(!line.is_empty());
+        }
+        let end = buffered.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let length = end.unwrap_or(buffered.len());
+        line.extend_from_slice(&buffered[..length.min(MAX_LINE_BYTES - line.len())]);
+        reader.consume(length + usize::from(end.is_some()));
+        if end.is_some() {
+            return Ok(true);
+        }
     }
-    Ok(length > 0)
 }
 
 fn too_large() -> Error {

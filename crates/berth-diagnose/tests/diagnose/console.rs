@@ -235,3 +235,11 @@ fn lines_without_a_time_need_a_fixed_interval() {
     assert!(diagnosis.period.end_s == 40.0 && diagnosis.notes[0].contains("10 s apart"));
     assert!(trace_of_logs(&[&decode(1, 0, 9.0)]).unwrap_err().to_string().contains("no time"));
 }
+
+#[test]
+fn a_copy_from_a_web_page_or_with_other_line_ends_reads_the_same() {
+    let lines = || (0..6).map(|n| vllm(10 * n, 8 + n, 0, 400.0));
+    for (old, new) in [(" ", "\u{a0}"), ("\n", "\r"), ("\n", "\r\n")] {
+        assert_eq!(diagnosed(lines().map(|line| line.replace(old, new))), diagnosed(lines()), "{new:?}");
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Served {
+pub(crate) struct ListedModel {
     pub id: String,
     pub aliases: Vec<String>,
     /// The checkpoint's path or Hugging Face id (vLLM, SGLang).
@@ -16,15 +16,15 @@ pub(crate) struct Served {
     pub weight_bytes: Option<u64>,
 }
 
-pub(super) fn parse(body: &[u8]) -> Vec<Served> {
+pub(super) fn parse(body: &[u8]) -> Vec<ListedModel> {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     json["data"].as_array().into_iter().flatten().filter_map(served).collect()
 }
 
-fn served(entry: &Value) -> Option<Served> {
+fn served(entry: &Value) -> Option<ListedModel> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let count = |place| entry.pointer(place)?.as_u64().filter(|&count| count > 0);
-    Some(Served {
+    Some(ListedModel {
         id: text(&entry["id"])?,
         aliases: entry["aliases"].as_array().into_iter().flatten().filter_map(text).collect(),
         root: text(&entry["root"]),

@@ -22,11 +22,13 @@ use tokio::time::timeout;
 
 pub use endpoint::Endpoint;
 pub use failure::{Failure, FailureKind, Failures};
-pub(crate) use listing::Served;
+pub(crate) use listing::ListedModel;
 pub use reply::{Reply, Timing};
 
 use crate::Error;
+use prompt::Prompt;
 
+const SESSION_HEADER: &str = "x-session-id";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long the connected requests of a burst wait for the rest.
 const GATE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -65,9 +67,11 @@ impl Dialect {
 }
 
 /// A request that is ready to send.
-pub(crate) struct Ask {
+pub(crate) struct Completion {
     body: String,
     output_tokens: u32,
+    /// Sent in [`SESSION_HEADER`], for a router that keeps a session on one replica.
+    pub session_id: Option<String>,
 }
 
 /// A request that has been answered in full.
@@ -106,7 +110,7 @@ impl Client {
     }
 
     /// A request for exactly `output_tokens`. Unless it `may_hit_cache`, the server is told to prefill it all.
-    pub(crate) fn ask(&self, prompt: &str, output_tokens: u32, may_hit_cache: bool) -> Ask {
+    pub(crate) fn completion(&self, prompt: &Prompt, output_tokens: u32, may_hit_cache: bool) -> Completion {
         let mut body = json!({
             "model": &*self.model_id,
             "max_tokens": output_tokens,
@@ -115,9 +119,16 @@ impl Client {
             "stream_options": { "include_usage": true },
         });
         if self.endpoint.chat {
-            body["messages"] = json!([{ "role": "user", "content": prompt }]);
+            body["messages"] = {
+                let history = prompt
+                    .history
+                    .iter()
+                    .flat_map(|(message, answer)| [("user", message), ("assistant", answer)]);
+                let messages = history.chain([("user", &prompt.message)]);
+                messages.map(|(role, content)| json!({ "role": role, "content": content })).collect()
+            };
         } else {
-            body["prompt"] = prompt.into();
+            body["prompt"] = prompt.joined().into();
         }
         if self.dialect != Dialect::OpenAi {
             body["ignore_eos"] = true.into();
@@ -127,12 +138,12 @@ impl Client {
         }
         if self.dialect == Dialect::Full && !may_hit_cache {
             body["cache_prompt"] = false.into();
-            body["cache_salt"] = format!("{:016x}", prompt::unrepeatable()).into();
+            body["cache_salt"] = format!("{:016x}", prompt::unrepeatable_seed()).into();
         }
-        Ask { body: body.to_string(), output_tokens }
+        Completion { body: body.to_string(), output_tokens, session_id: None }
     }
 
-    pub(crate) async fn models(&self) -> Result<Vec<Served>, Failure> {
+    pub(crate) async fn models(&self) -> Result<Vec<ListedModel>, Failure> {
         self.within(LISTING_TIMEOUT.min(self.endpoint.timeout), async {
             let response = send(self.request(Method::GET, "models")).await?;
             Ok(listing::parse(&short_body(response).await))
@@ -140,24 +151,30 @@ impl Client {
         .await
     }
 
-    pub(crate) async fn answer(&self, ask: Ask) -> Result<Answer, Failure> {
-        self.within(self.endpoint.timeout, self.stream(ask)).await
+    pub(crate) async fn answer(&self, completion: Completion) -> Result<Answer, Failure> {
+        self.within(self.endpoint.timeout, self.stream(completion)).await
     }
 
     /// Sends all the requests at the same moment.
-    pub(crate) async fn burst(&self, asks: Vec<Ask>) -> Vec<Result<Answer, Failure>> {
-        let gate = Arc::new(Barrier::new(asks.len()));
+    pub(crate) async fn burst(&self, completions: Vec<Completion>) -> Vec<Result<Answer, Failure>> {
+        let gate = Arc::new(Barrier::new(completions.len()));
         let mut requests = JoinSet::new();
-        for ask in asks {
+        for completion in completions {
             let client = self.clone();
-            requests.spawn(GATE.scope(gate.clone(), async move { client.answer(ask).await }));
+            requests.spawn(GATE.scope(gate.clone(), async move { client.answer(completion).await }));
         }
         requests.join_all().await
     }
 
-    async fn stream(&self, Ask { body, output_tokens }: Ask) -> Result<Answer, Failure> {
+    async fn stream(
+        &self,
+        Completion { body, output_tokens, session_id }: Completion,
+    ) -> Result<Answer, Failure> {
         let route = if self.endpoint.chat { "chat/completions" } else { "completions" };
-        let request = self.request(Method::POST, route);
+        let mut request = self.request(Method::POST, route);
+        if let Some(id) = session_id {
+            request = request.header(SESSION_HEADER, id);
+        }
         let request = request.header(CONTENT_TYPE, "application/json").header(CONTENT_LENGTH, body.len());
         let written = Arc::new(OnceLock::new());
         let stamp = Arc::clone(&written);

@@ -19,8 +19,10 @@ pub struct Timing {
     pub prompt_tokens: Option<u32>,
     /// The server's count if it gives one, else the best that the stream shows.
     pub output_tokens: u32,
-    /// Prompt tokens that the server says it found in its prefix cache.
-    pub cached_tokens: u32,
+    /// Prompt tokens that the server says it found in its prefix cache, if it says.
+    pub cached_tokens: Option<u32>,
+    /// The answer, which the next turn of a session repeats.
+    pub text: String,
     /// The name that the server gave its model in the reply.
     pub model: Option<String>,
     /// Tokens that arrived at `ttft_ms`.
@@ -45,6 +47,7 @@ pub struct Reply {
     in_error_event: bool,
     /// Each chunk that may stand for tokens.
     chunks: Vec<Chunk>,
+    text: String,
     usage: Option<Usage>,
     model: Option<String>,
     finish_reason: Option<String>,
@@ -178,6 +181,8 @@ impl Reply {
                 let tokens_so_far = event.usage.and_then(|usage| usage.completion_tokens);
                 self.chunks.push(Chunk { at_ms, has_text, tokens_so_far });
             }
+            let text = choice.text.or_else(|| choice.delta?.content);
+            self.text.extend(text.map(|text| text.0));
             self.finish_reason = choice.finish_reason;
         }
         self.data.clear();
@@ -211,7 +216,8 @@ impl Reply {
             last_token_ms: last.at_ms,
             prompt_tokens: self.usage.and_then(|usage| usage.prompt_tokens).filter(|&count| count > 0),
             output_tokens,
-            cached_tokens: self.usage.and_then(|u| u.prompt_tokens_details?.cached_tokens).unwrap_or(0),
+            cached_tokens: self.usage.and_then(|u| u.prompt_tokens_details?.cached_tokens),
+            text: self.text,
             model: self.model,
             first_tokens: first.tokens_so_far.filter(|&count| count < output_tokens).unwrap_or(1).max(1),
         })

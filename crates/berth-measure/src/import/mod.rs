@@ -22,6 +22,7 @@ use crate::json;
 
 /// Results with every token's gap, or every request's text, reach a few hundred megabytes.
 pub(crate) const MAX_RESULT_BYTES: u64 = 512 << 20;
+const FENCE: &str = "```";
 const MAX_RESULT_VALUES: u64 = 30_000_000;
 
 /// The runs of one file.
@@ -60,7 +61,7 @@ pub fn parse(input: Input) -> Result<Imported> {
 
 /// Whether a file that starts like this is for [`parse`], and not a table.
 pub(crate) fn is_result(head: &str) -> bool {
-    is_json(head) || console::has_block(head) || is_guidellm_yaml(head)
+    is_json(&without_fences(head)) || console::has_block(head) || is_guidellm_yaml(head)
 }
 
 /// A log's first line may start with a bracket too.
@@ -74,6 +75,7 @@ fn is_guidellm_yaml(text: &str) -> bool {
 }
 
 fn runs(text: String) -> Result<Vec<Run>> {
+    let text = if text.trim_start().starts_with(FENCE) { without_fences(&text) } else { text };
     match text.trim() {
         "" => Err(Error::new("the file is empty")),
         _ if is_json(&text) => json_runs(&json::strict(text, MAX_RESULT_VALUES)?),
@@ -81,6 +83,13 @@ fn runs(text: String) -> Result<Vec<Run>> {
         _ if is_guidellm_yaml(&text) => guidellm::yaml_runs(&text),
         _ => Err(unknown_format()),
     }
+}
+
+/// A result that was pasted from Markdown. The lines keep their numbers.
+fn without_fences(text: &str) -> String {
+    text.split_inclusive('\n')
+        .map(|line| if line.trim_start().starts_with(FENCE) { "\n" } else { line })
+        .collect()
 }
 
 fn json_runs(text: &str) -> Result<Vec<Run>> {

@@ -2,7 +2,7 @@
 
 use super::grid::Cell;
 use super::server::{Interrupted, Server};
-use crate::client::prompt::fresh_words;
+use crate::client::prompt::Prompt;
 use crate::client::{Answer, Failure, FailureKind};
 use crate::stats;
 
@@ -28,9 +28,10 @@ impl Server {
     /// A cell with a failed request is no measurement: the others ran in a smaller batch than it says.
     pub(super) fn burst(&mut self, cell: Cell) -> Result<Result<Burst, Vec<Failure>>, Interrupted> {
         let client = self.client.clone();
-        let words = self.tokenizer.words_for(cell.prompt_tokens);
-        let asks = (0..cell.batch).map(|_| client.ask(&fresh_words(words), cell.output_tokens, false));
-        let (results, stall_ms) = self.run(client.burst(asks.collect()))?;
+        let words = self.token_counter.words_for(cell.prompt_tokens);
+        let completions =
+            (0..cell.batch).map(|_| client.completion(&Prompt::fresh(words), cell.output_tokens, false));
+        let (results, stall_ms) = self.run(client.burst(completions.collect()))?;
         let (mut answers, mut failures) = (Vec::new(), Vec::new());
         for result in results {
             match result {
@@ -61,7 +62,7 @@ impl Burst {
             mean_tpot_ms: stats::mean(timings().filter_map(|timing| timing.tpot_ms()))?,
             prompt_tokens: stats::mean(timings().filter_map(|timing| timing.prompt_tokens).map(f64::from)),
             output_tokens: stats::mean(timings().map(|timing| f64::from(timing.output_tokens)))?,
-            cached_tokens: stats::mean(timings().map(|timing| f64::from(timing.cached_tokens)))?,
+            cached_tokens: stats::mean(timings().map(|timing| f64::from(timing.cached_tokens.unwrap_or(0))))?,
             decoding: mean_overlap(decodes.collect()),
             prefill_span_ms: most(&|answer| offset_ms(answer) + answer.timing.ttft_ms),
             late_ms: most(&offset_ms).max(stall_ms),

@@ -4,7 +4,7 @@ use berth_catalog::{Dtype, Model};
 use berth_files::{did_you_mean, excerpt};
 
 use crate::Error;
-use crate::client::Served;
+use crate::client::ListedModel;
 
 /// A count of parameters may differ by this factor: some files store the tied output matrix twice.
 const PARAMS_FACTOR: f64 = 1.35;
@@ -23,14 +23,14 @@ pub struct Claim {
 }
 
 /// The listed model to ask for. llama.cpp answers to any name, so the listing is the only check of it.
-pub(super) fn choose(listing: &[Served], model: &Model, claim: &Claim) -> Result<Served, Error> {
+pub(super) fn choose(listing: &[ListedModel], model: &Model, claim: &Claim) -> Result<ListedModel, Error> {
     let named =
         |id: &str| listing.iter().find(|served| served.id == id || served.aliases.iter().any(|a| a == id));
     let ids = || listing.iter().map(|served| served.id.as_str());
     let listed = ids().take(NAMES_SHOWN).map(excerpt).collect::<Vec<_>>().join(", ");
     let chosen = match (&claim.model_id, listing) {
         (Some(id), _) if listing.is_empty() || (claim.trust && named(id).is_none()) => {
-            Ok(Served { id: id.clone(), ..Served::default() })
+            Ok(ListedModel { id: id.clone(), ..ListedModel::default() })
         }
         (Some(id), _) => named(id).cloned().ok_or_else(|| {
             format!("the server has no model {}; it serves {listed}{}", excerpt(id), did_you_mean(id, ids()))
@@ -58,7 +58,7 @@ pub(super) fn replied_as(id: &str, name: Option<String>, claim: &Claim) -> Resul
 }
 
 /// Refuses a server that is plainly another model. Gives warnings for what stays in doubt.
-pub(super) fn check(served: &Served, model: &Model, claim: &Claim) -> Result<Vec<String>, Error> {
+pub(super) fn check(served: &ListedModel, model: &Model, claim: &Claim) -> Result<Vec<String>, Error> {
     // An id is whatever the operator chose; the root is the checkpoint.
     let names: Vec<_> = served.root.iter().chain([&served.id]).map(|name| words(name)).collect();
     let total = model.total_params() as f64;

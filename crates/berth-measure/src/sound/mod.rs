@@ -3,9 +3,9 @@
 mod burst;
 mod grid;
 mod identity;
-mod log;
 mod mock;
 mod play;
+mod records_file;
 mod refusal;
 mod server;
 
@@ -19,14 +19,14 @@ use serde_json::json;
 
 pub use grid::{Cell, Grid};
 pub use identity::Claim;
-pub use log::Existing;
-pub use play::Played;
+pub use play::{Latencies, Played, PlayedTarget};
+pub use records_file::Existing;
 pub use server::Server;
 
 use crate::client::{Failure, Failures};
 use crate::record::{self, Record, SCHEMA, Source};
 use crate::{Error, Subject};
-use log::Log;
+use records_file::RecordsFile;
 
 /// A server that fails this many cells in a row is taken for dead.
 const MAX_FAILED_CELLS: u32 = 5;
@@ -70,8 +70,8 @@ pub struct Sounding {
     subject: Subject,
     replica: Replica,
     /// A record of this server, but for its figures.
-    blank: Record,
-    log: Log,
+    template: Record,
+    records_file: RecordsFile,
     earlier: Vec<Record>,
     tally: Tally,
 }
@@ -86,7 +86,7 @@ impl Sounding {
     ) -> Result<Self, Error> {
         grid.check()?;
         let replica = subject.replica(Profile::built_in())?;
-        let blank = Record {
+        let template = Record {
             schema: SCHEMA,
             silicon: subject.silicon.key.clone(),
             model_name: subject.model.name.clone(),
@@ -108,12 +108,13 @@ impl Sounding {
             power_provenance: None,
             extra: subject.record_keys(),
         };
-        let (log, earlier) = Log::open(out, existing)?;
-        record::one_source(earlier.iter().chain([&blank]).map(|record| record.source))
+        let (records_file, earlier) = RecordsFile::open(out, existing)?;
+        record::one_source(earlier.iter().chain([&template]).map(|record| record.source))
             .map_err(|error| error.in_file(out.display()))?;
         let is_other = |record: &&Record| {
-            let names_differ = (&record.silicon, &record.model_name) != (&blank.silicon, &blank.model_name);
-            names_differ || (record.states_layout() && !record.has_subject_of(&blank))
+            let names_differ =
+                (&record.silicon, &record.model_name) != (&template.silicon, &template.model_name);
+            names_differ || (record.states_layout() && !record.has_subject_of(&template))
         };
         if let Some(other) = earlier.iter().find(is_other) {
             return Err(Error::Input(format!(
@@ -128,16 +129,16 @@ impl Sounding {
             grid,
             subject: subject.clone(),
             replica,
-            blank,
-            log,
+            template,
+            records_file,
             earlier,
             tally: Tally { source, ..Tally::default() },
         })
     }
 
     /// Writes what the cost model predicts, with noise.
-    pub fn mock(mut self, profile: &Profile, tell: impl FnMut(Event)) -> Result<Tally, Error> {
-        for cell in self.cells_to_do(self.replica.settings.max_model_len, tell)? {
+    pub fn mock(mut self, profile: &Profile, report: impl FnMut(Event)) -> Result<Tally, Error> {
+        for cell in self.cells_to_do(self.replica.settings.max_model_len, report)? {
             let place = self.tally.cells_kept + self.tally.records.len();
             let [measured_ttft_ms, measured_tpot_ms] =
                 mock::latencies_ms(&self.subject, profile, cell, self.grid.seed, place)?;
@@ -151,17 +152,17 @@ impl Sounding {
         Ok(self.tally)
     }
 
-    pub fn measure(mut self, server: &mut Server, mut tell: impl FnMut(Event)) -> Result<Tally, Error> {
+    pub fn measure(mut self, server: &mut Server, mut report: impl FnMut(Event)) -> Result<Tally, Error> {
         let context_tokens = server.context_tokens.unwrap_or(self.replica.settings.max_model_len);
-        let cells = self.cells_to_do(context_tokens, &mut tell)?;
+        let cells = self.cells_to_do(context_tokens, &mut report)?;
         let mut failed_in_a_row = 0;
         for (done, &cell) in cells.iter().enumerate() {
-            tell(Event::Starting { cell, done, of: cells.len() });
-            let mut warn = |warning: &str| tell(Event::Warning(&format!("{cell}: {warning}")));
+            report(Event::Starting { cell, done, of: cells.len() });
+            let mut warn = |warning: &str| report(Event::Warning(&format!("{cell}: {warning}")));
             match server.burst(cell) {
                 Ok(Ok(burst)) => {
                     failed_in_a_row = 0;
-                    self.take(cell, &burst, server.model_id(), warn)?;
+                    self.record_burst(cell, &burst, server.model_id(), warn)?;
                 }
                 Ok(Err(failures)) => {
                     let (count, first) = (failures.len(), &failures[0]);
@@ -185,7 +186,11 @@ impl Sounding {
     }
 
     /// The grid, less what the file has and what the server has no room for.
-    fn cells_to_do(&mut self, context_tokens: u32, mut tell: impl FnMut(Event)) -> Result<Vec<Cell>, Error> {
+    fn cells_to_do(
+        &mut self,
+        context_tokens: u32,
+        mut report: impl FnMut(Event),
+    ) -> Result<Vec<Cell>, Error> {
         let mut cells = self.grid.cells(context_tokens);
         self.tally.cells = cells.len();
         cells.retain(|cell| cell.prompt_tokens + cell.output_tokens <= context_tokens);
@@ -194,7 +199,7 @@ impl Sounding {
         if cells.is_empty() {
             return Err(Error::Input(format!("every cell is {too_long}; lower --prompts or --outputs")));
         } else if self.tally.cells_skipped > 0 {
-            tell(Event::Warning(&format!("{} cells are skipped as {too_long}", self.tally.cells_skipped)));
+            report(Event::Warning(&format!("{} cells are skipped as {too_long}", self.tally.cells_skipped)));
         }
         let mut done: HashMap<Cell, usize> = HashMap::new();
         for record in &self.earlier {
@@ -208,7 +213,7 @@ impl Sounding {
         Ok(cells)
     }
 
-    fn take(
+    fn record_burst(
         &mut self,
         cell: Cell,
         burst: &burst::Burst,
@@ -225,7 +230,7 @@ impl Sounding {
             warn(&format!("the server stopped after {:.0} tokens, which is recorded", burst.output_tokens));
         }
         if burst.late_ms > LATE_SHARE * burst.tail_ttft_ms.min(burst.mean_tpot_ms * burst.output_tokens) {
-            server::lateness(burst.late_ms).iter().for_each(|warning| warn(warning));
+            server::lateness_warning(burst.late_ms).iter().for_each(|warning| warn(warning));
         }
         let mut record = Record {
             avg_prompt_tokens: prompt_tokens.round() as u32,
@@ -253,7 +258,7 @@ impl Sounding {
             batch,
             avg_prompt_tokens: prompt_tokens,
             avg_output_tokens: output_tokens,
-            ..self.blank.clone()
+            ..self.template.clone()
         };
         record.extra.extend([
             (ASKED_PROMPT.into(), json!(prompt_tokens)),
@@ -263,7 +268,7 @@ impl Sounding {
     }
 
     fn write(&mut self, record: Record) -> Result<(), Error> {
-        self.log.append(&record)?;
+        self.records_file.append(&record)?;
         self.tally.records.push(record);
         Ok(())
     }

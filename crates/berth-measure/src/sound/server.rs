@@ -1,6 +1,6 @@
 //! A live server that has been identified and warmed up.
 
-use std::cell::Cell as Shared;
+use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 
 use super::identity::{self, Claim};
 use crate::Error;
-use crate::client::prompt::{Tokenizer, fresh_words};
+use crate::client::prompt::{Prompt, TokenCounter, unrepeatable_seed};
 use crate::client::{Client, Endpoint, Failure, FailureKind, Failures, Timing};
 
 /// Two lengths tell the tokens per word from the chat template's.
@@ -32,7 +32,7 @@ impl From<Interrupted> for Error {
 
 pub struct Server {
     pub(super) client: Client,
-    pub(super) tokenizer: Tokenizer,
+    pub(super) token_counter: TokenCounter,
     /// Most tokens of one request, if the server says.
     pub context_tokens: Option<u32>,
     /// What the user should know before trusting the figures.
@@ -48,7 +48,7 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let mut server = Self {
             client: Client::new(endpoint)?,
-            tokenizer: Tokenizer::WORD_FOR_WORD,
+            token_counter: TokenCounter::WORD_FOR_WORD,
             context_tokens: None,
             warnings: Vec::new(),
             ctrl_c: Box::pin(tokio::signal::ctrl_c()),
@@ -68,16 +68,16 @@ impl Server {
         server.client.model_id = served.id.as_str().into();
         server.context_tokens = served.context_tokens.map(|tokens| tokens.try_into().unwrap_or(u32::MAX));
 
-        let short = server.warm_up(WARM_UP_WORDS[0])?;
-        let long = server.warm_up(WARM_UP_WORDS[1])?;
+        let short = server.warm_up(&Prompt::fresh(WARM_UP_WORDS[0]))?;
+        let long = server.warm_up(&Prompt::fresh(WARM_UP_WORDS[1]))?;
         if listing.is_empty() {
             served.root = identity::replied_as(&served.id, short.model, claim)?;
         }
         server.warnings.extend(identity::check(&served, model, claim)?);
         match short.prompt_tokens.zip(long.prompt_tokens) {
             Some((short, long)) => {
-                let counted = Tokenizer::through((WARM_UP_WORDS[0], short), (WARM_UP_WORDS[1], long));
-                server.tokenizer = counted.unwrap_or(server.tokenizer);
+                let counted = TokenCounter::through((WARM_UP_WORDS[0], short), (WARM_UP_WORDS[1], long));
+                server.token_counter = counted.unwrap_or(server.token_counter);
             }
             None => server.warnings.push(
                 "the server reports no usage, so token counts are estimated from what was asked and streamed"
@@ -91,13 +91,23 @@ impl Server {
         &self.client.model_id
     }
 
+    /// The tokens that the chat template adds for each earlier answer in a prompt, by one more request.
+    pub(super) fn tokens_per_chat_turn(&mut self) -> Result<u32, Error> {
+        let words = WARM_UP_WORDS[0];
+        let mut prompt = Prompt::fresh(words);
+        prompt.push_answer("The");
+        prompt.push_words(unrepeatable_seed(), 0..words);
+        let counted = self.warm_up(&prompt)?.prompt_tokens.unwrap_or(0);
+        Ok(counted.saturating_sub(self.token_counter.tokens_of(2 * words + 1)))
+    }
+
     /// One request that is not measured. A server that rejects it is asked again with fewer extra fields.
-    fn warm_up(&mut self, words: u32) -> Result<Timing, Error> {
+    fn warm_up(&mut self, prompt: &Prompt) -> Result<Timing, Error> {
         let mut failures = Failures::default();
         loop {
             let client = self.client.clone();
-            let ask = client.ask(&fresh_words(words), WARM_UP_TOKENS, false);
-            let failure = match self.run(client.answer(ask))?.0 {
+            let completion = client.completion(prompt, WARM_UP_TOKENS, false);
+            let failure = match self.run(client.answer(completion))?.0 {
                 Ok(answer) => {
                     if failures.total() > 0 {
                         self.warnings.push(format!("warm-up requests failed: {failures}"));
@@ -119,7 +129,7 @@ impl Server {
 
     /// The work's result, and the longest that the client was kept from running meanwhile, in milliseconds.
     pub(super) fn run<T>(&mut self, work: impl Future<Output = T>) -> Result<(T, f64), Interrupted> {
-        let (beat, stall) = (Shared::new(Instant::now()), Shared::new(Duration::ZERO));
+        let (beat, stall) = (Cell::new(Instant::now()), Cell::new(Duration::ZERO));
         let note_beat = || {
             let gap = beat.replace(Instant::now()).elapsed();
             stall.set(stall.get().max(gap.saturating_sub(HEARTBEAT)));
@@ -159,7 +169,7 @@ fn unusable(endpoint: &Endpoint, failure: &Failure) -> Error {
 }
 
 /// The warning for a client that ran `late_ms` behind, if that is enough to matter.
-pub(super) fn lateness(late_ms: f64) -> Option<String> {
+pub(super) fn lateness_warning(late_ms: f64) -> Option<String> {
     (late_ms > LATE_MS).then(|| {
         format!(
             "the client fell behind its own schedule by up to {late_ms:.0} ms, and latencies may be off by as \

@@ -103,3 +103,14 @@ fn prometheus_is_asked_for_the_range_and_labels() {
         "{asked}"
     );
 }
+
+#[test]
+fn targets_come_first_and_need_no_model() {
+    let log = "tests/fixtures/console/vllm-cache-full.log";
+    insta::assert_snapshot!(
+        "console_with_targets",
+        answer(&["diagnose", log, "--ttft=p99:2s", "--tpot=p99:50ms"])
+    );
+    let targets = &json(&["diagnose", log, "--ttft=p99:2s", "--tpot=p99:50ms"])["targets"];
+    assert_eq!([&targets[0]["met"], &targets[1]["met"]], [&Value::Bool(false), &Value::Null]);
+}

@@ -49,6 +49,13 @@ fn aiperfs_load_is_that_of_its_profiling_phases() {
 }
 
 #[test]
+fn a_result_that_was_pasted_from_markdown_is_read() {
+    let scratch = Scratch::new();
+    let pasted = scratch.write("pasted.txt", format!("```json\n{}```\n", fixture("evalscope.json")));
+    assert_eq!(json(&["import", &pasted])["runs"][0]["completed"], 40);
+}
+
+#[test]
 fn a_cancelled_aiperf_run_is_refused() {
     for broken in [r#""was_cancelled": true"#, r#""is_complete": false"#] {
         let text = fixture("aiperf-0.13.json").replace(r#""was_cancelled": false"#, broken);

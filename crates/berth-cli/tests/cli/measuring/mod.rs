@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod import;
+mod play;
 mod server;
 mod sound;
 

@@ -284,7 +284,8 @@ fn a_trace_is_sent_on_time_whatever_the_server_does() {
         berth(&[]).args(args(&server, &scratch, &format!("{SMOL} --trace {trace}"))).output().unwrap();
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!([&answer["requests"], &answer["completed"], &answer["failures"]["HTTP 429"]], [3, 2, 1]);
-    assert!(answer["ttft_ms"]["p99"].as_f64().unwrap() > answer["ttft_ms"]["p50"].as_f64().unwrap());
+    let answered = &answer["completed_only"]["ttft_ms"];
+    assert!(answered["p99"].as_f64().unwrap() > answered["p50"].as_f64().unwrap());
     assert!(answer["predicted"]["tpot_ms"]["p99"].as_f64().unwrap() > 0.0);
     assert_has(&std::fs::read_to_string(scratch.path(OUT)).unwrap(), "\n0.1,60,11,,,HTTP 429\n0.5,70,12,");
 }

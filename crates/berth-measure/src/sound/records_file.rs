@@ -17,7 +17,7 @@ pub enum Existing {
     Overwrite,
 }
 
-pub(super) struct Log {
+pub(super) struct RecordsFile {
     path: PathBuf,
     file: File,
     is_new: bool,
@@ -27,8 +27,8 @@ pub(super) struct Log {
     needs_newline: bool,
 }
 
-impl Log {
-    /// The log, and the records that a resumed run already has.
+impl RecordsFile {
+    /// The file, and the records that a resumed run already has.
     pub(super) fn open(path: &Path, existing: Existing) -> Result<(Self, Vec<Record>), Error> {
         let name = path.display();
         let unusable = |error: std::io::Error| Error::Input(format!("cannot write {name}: {error}"));
@@ -38,9 +38,10 @@ impl Log {
         if !metadata.is_file() {
             return Err(Error::Input(format!("--out {name} is not an ordinary file")));
         }
-        let mut log = Self { path: path.to_owned(), file, is_new, keep_bytes: Some(0), needs_newline: false };
+        let mut records_file =
+            Self { path: path.to_owned(), file, is_new, keep_bytes: Some(0), needs_newline: false };
         if metadata.len() == 0 || existing == Existing::Overwrite {
-            return Ok((log, Vec::new()));
+            return Ok((records_file, Vec::new()));
         }
         if existing == Existing::Refuse {
             return Err(Error::Input(format!(
@@ -48,19 +49,19 @@ impl Log {
                  another --out"
             )));
         }
-        let not_a_log =
+        let not_resumable =
             || Error::Input(format!("{name} is not a plain records file, so it cannot be resumed"));
         if metadata.len() > MAX_RECORD_FILE_BYTES {
-            return Err(not_a_log());
+            return Err(not_resumable());
         }
-        let text = fs::read_to_string(path).map_err(|_| not_a_log())?;
+        let text = fs::read_to_string(path).map_err(|_| not_resumable())?;
         let whole = without_torn_line(&text);
-        log.keep_bytes = Some(whole.len() as u64);
-        log.needs_newline = !whole.is_empty() && !whole.ends_with('\n');
+        records_file.keep_bytes = Some(whole.len() as u64);
+        records_file.needs_newline = !whole.is_empty() && !whole.ends_with('\n');
         if whole.trim().is_empty() {
-            return Ok((log, Vec::new()));
+            return Ok((records_file, Vec::new()));
         }
-        Ok((log, record::parse(Input::from_bytes(name, whole.as_bytes())?)?))
+        Ok((records_file, record::parse(Input::from_bytes(name, whole.as_bytes())?)?))
     }
 
     pub(super) fn append(&mut self, record: &Record) -> Result<(), Error> {
@@ -73,7 +74,7 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for RecordsFile {
     fn drop(&mut self) {
         if self.is_new && self.keep_bytes.is_some() {
             // An empty file that stays behind does no harm.
