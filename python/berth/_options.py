@@ -19,6 +19,7 @@ class PlanOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    only_model: str
     rate: float
     prompt: int
     output: int
@@ -76,6 +77,7 @@ class CapacityOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    only_model: str
     rate: float
     prompt: int
     output: int
@@ -133,6 +135,7 @@ class ReplayOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    only_model: str
     rate: float
     prompt: int
     output: int
@@ -190,6 +193,7 @@ class TrafficOptions(TypedDict, total=False):
     scenario: Path
     name: str
     trace: Table
+    only_model: str
     rate: float
     prompt: int
     output: int

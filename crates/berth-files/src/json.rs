@@ -21,6 +21,7 @@ pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
 /// What serde_json found wrong, for a caller that drives a deserializer itself.
 pub fn json_error(error: serde_json::Error) -> Error {
     match error.line() {
+        _ if error.is_io() => unreadable(&error.into()),
         0 => explain(&error),
         line => explain(&error).at_line(line as u64),
     }
@@ -65,23 +66,28 @@ impl<'a> JsonLines<'a> {
 
     /// The next value, or `None` at the end.
     pub fn next_value<T: serde::de::DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        self.next_with(std::marker::PhantomData)
-    }
-
-    /// The next value, read by a deserializer that has state of its own.
-    pub fn next_with<T>(
-        &mut self,
-        seed: impl for<'de> serde::de::DeserializeSeed<'de, Value = T>,
-    ) -> Result<Option<T>> {
         if !self.advance()? {
             return Ok(None);
         }
-        let mut json = serde_json::Deserializer::from_slice(self.text.trim_ascii());
-        let value = seed.deserialize(&mut json).and_then(|value| json.end().map(|()| value));
-        value.map(Some).map_err(|error| self.locate(explain(&error)))
+        serde_json::from_slice(self.text()).map(Some).map_err(|error| self.explain(&error))
     }
 
-    fn advance(&mut self) -> Result<bool> {
+    /// The current line.
+    pub(crate) fn text(&self) -> &[u8] {
+        self.text.trim_ascii()
+    }
+
+    /// A fault in the current line. Only a line that the file ends in can have been cut off.
+    pub(crate) fn explain(&self, error: &serde_json::Error) -> Error {
+        self.locate(match error.is_eof() && self.text.ends_with(b"\n") {
+            true => Error::new("the line ends in the middle of a JSON value")
+                .remedy("mend or remove the line, or write one value a line, as `jq -c .` does"),
+            false => explain(error),
+        })
+    }
+
+    /// Moves to the next line that holds a value, if there is one.
+    pub(crate) fn advance(&mut self) -> Result<bool> {
         let mut allowed = MAX_LINE_BYTES;
         loop {
             self.text.clear();

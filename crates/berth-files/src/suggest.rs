@@ -7,6 +7,11 @@ fn letters(name: &str) -> impl Iterator<Item = char> + '_ {
     name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
+/// A name without its letter case, spacing and punctuation: what [`same_name`] compares.
+pub fn plain_name(name: &str) -> String {
+    letters(name).collect()
+}
+
 /// Whether two names differ only in letter case, spacing and punctuation.
 pub fn same_name(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))

@@ -28,6 +28,26 @@ impl FromStr for TooLong {
     }
 }
 
+impl Request {
+    /// Shortens a request that exceeds the context, as [`TooLong::Clip`] says.
+    pub(crate) fn clip(&mut self, context_tokens: u32) {
+        if self.total_tokens() > u64::from(context_tokens) {
+            let room = context_tokens.saturating_sub(self.prompt_tokens).max(context_tokens / 2);
+            self.output_tokens = self.output_tokens.min(room);
+            self.prompt_tokens = self.prompt_tokens.min(context_tokens - self.output_tokens);
+        }
+    }
+}
+
+/// The error for requests that are too long, when the user gave no remedy or one that would leave nothing.
+pub(crate) fn too_long_error(cause: String, longest_tokens: u64, too_long: Option<TooLong>) -> Error {
+    match too_long {
+        Some(_) => Error::new(cause).remedy("none would be left, so a longer context is needed"),
+        None => Error::new(format!("{cause} (the longest has {})", thousands(longest_tokens)))
+            .remedy("pass `--too-long clip` to shorten them or `--too-long drop` to leave them out"),
+    }
+}
+
 impl Loaded {
     pub(crate) fn fit(&mut self, context_tokens: u32, too_long: Option<TooLong>) -> Result<()> {
         let requests = &mut self.trace.requests;
@@ -45,11 +65,7 @@ impl Loaded {
         );
         match too_long {
             Some(TooLong::Clip) if context_tokens >= 2 => {
-                for request in requests.iter_mut().filter(|request| !fits(request)) {
-                    let room = context_tokens.saturating_sub(request.prompt_tokens).max(context_tokens / 2);
-                    request.output_tokens = request.output_tokens.min(room);
-                    request.prompt_tokens = request.prompt_tokens.min(context_tokens - request.output_tokens);
-                }
+                requests.iter_mut().for_each(|request| request.clip(context_tokens));
                 self.trace.trim_hashes();
                 self.origin.clipped_requests = count as u64;
                 self.notes.push(format!("{cause}: clipped"));
@@ -59,14 +75,9 @@ impl Loaded {
                 self.origin.dropped_requests = count as u64;
                 self.notes.push(format!("{cause}: dropped"));
             }
-            Some(_) => {
-                return Err(Error::new(cause).remedy("none would be left, so a longer context is needed"));
-            }
-            None => {
+            _ => {
                 let longest = requests.iter().map(Request::total_tokens).max().unwrap_or_default();
-                return Err(Error::new(format!("{cause} (the longest has {})", thousands(longest))).remedy(
-                    "pass `--too-long clip` to shorten them or `--too-long drop` to leave them out",
-                ));
+                return Err(too_long_error(cause, longest, too_long));
             }
         }
         Ok(())

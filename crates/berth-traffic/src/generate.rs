@@ -34,7 +34,7 @@ impl Traffic {
             (None, spread) => format!("lengths with spread {spread}"),
         };
         let origin = Origin { format: format!("synthetic: {arrivals}, {lengths}"), ..Origin::default() };
-        Ok(Loaded { trace, origin, notes })
+        Ok(Loaded { trace, curve: None, origin, notes })
     }
 
     fn synthetic_demand(&self) -> Result<Demand> {

@@ -2,8 +2,11 @@
 
 mod arrange;
 mod context;
+mod curve;
+mod description;
 mod generate;
 mod merge;
+mod origin;
 mod playback;
 mod population;
 mod prefixes;
@@ -19,6 +22,9 @@ mod window;
 mod write;
 
 pub use context::TooLong;
+pub use curve::{Bucket, LengthShape, LoadCurve};
+pub use description::{CurveSummary, Description};
+pub use origin::{Origin, Skipped};
 pub use playback::Playback;
 pub use prefixes::{Prefixes, Stretch};
 pub use read::{MAX_TRACE_BYTES, TimeUnit};
@@ -27,5 +33,5 @@ pub use sessions::Sessions;
 pub use shape::Preset;
 pub use summary::{Lengths, Summary};
 pub use trace::{BlockHashes, Request, Trace, Turn};
-pub use traffic::{Loaded, MAX_CONCURRENCY, Origin, Traffic};
+pub use traffic::{Loaded, MAX_CONCURRENCY, Traffic};
 pub use window::Margins;

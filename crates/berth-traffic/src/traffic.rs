@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use berth_files::{Error, Input, Result, thousands};
 use serde::{Deserialize, Serialize};
 
+use crate::read::{self, Recorded, Recording};
 use crate::trace::{MAX_REQUESTS, MAX_SPAN_S, MAX_TOKENS};
 use crate::window::Window;
-use crate::{MAX_TRACE_BYTES, Preset, TimeUnit, TooLong, Trace, read};
+use crate::{LoadCurve, Origin, Preset, TimeUnit, TooLong, Trace};
 
 const RATES_PER_S: RangeInclusive<f64> = 1e-4..=1e5;
 const RATE_SCALES: RangeInclusive<f64> = 1e-6..=1e6;
@@ -58,6 +59,8 @@ pub struct Traffic {
     pub window: Option<String>,
     pub rate_scale: Option<f64>,
     pub too_long: Option<TooLong>,
+    /// The one model whose rows are read from a log.
+    pub only_model: Option<String>,
     pub time_column: Option<String>,
     pub time_unit: Option<TimeUnit>,
     pub prompt_column: Option<String>,
@@ -69,23 +72,12 @@ pub struct Traffic {
 #[derive(Clone, Debug)]
 pub struct Loaded {
     pub trace: Trace,
+    /// The load curve that the requests were drawn from, cut and scaled as the flags say. Unless it
+    /// [is drawn whole](LoadCurve::is_drawn_whole), the trace is only its busiest stretch.
+    pub curve: Option<LoadCurve>,
     pub origin: Origin,
     /// What was dropped or changed, to be told to the user.
     pub notes: Vec<String>,
-}
-
-/// Where the requests came from, and what was left out.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    /// None for synthetic traffic.
-    pub file: Option<String>,
-    /// The trace's format, or how synthetic traffic was drawn.
-    pub format: String,
-    /// Rows with no prompt or no output.
-    pub failed_rows: u64,
-    pub failed_prompt_tokens: u64,
-    pub clipped_requests: u64,
-    pub dropped_requests: u64,
 }
 
 impl Trace {
@@ -98,11 +90,12 @@ impl Trace {
 impl Traffic {
     /// Reads or draws the requests. With a context, none of them is longer than it.
     pub fn load(&self, context_tokens: Option<u32>) -> Result<Loaded> {
-        if let Some(path) = &self.trace {
-            return self.load_from(Input::open(path, MAX_TRACE_BYTES)?, context_tokens);
-        }
         self.check_ranges()?;
+        if let Some(path) = &self.trace {
+            return self.load_recording(read::read_path(path, self)?, context_tokens);
+        }
         let reading = [
+            self.only_model.as_ref().map(|_| "only-model"),
             self.time_column.as_ref().map(|_| "time-column"),
             self.prompt_column.as_ref().map(|_| "prompt-column"),
             self.output_column.as_ref().map(|_| "output-column"),
@@ -119,21 +112,47 @@ impl Traffic {
     /// [`Traffic::load`] with this input as the trace.
     pub fn load_from(&self, input: Input<'_>, context_tokens: Option<u32>) -> Result<Loaded> {
         self.check_ranges()?;
-        let lengths = [
-            self.prompt.map(|_| "prompt"),
-            self.output.map(|_| "output"),
-            self.spread.map(|_| "spread"),
+        self.load_recording(read::read(input, self)?, context_tokens)
+    }
+
+    fn load_recording(&self, recording: Recording, context_tokens: Option<u32>) -> Result<Loaded> {
+        let Recording { recorded, origin, notes } = recording;
+        let name = origin.file.clone().unwrap_or_default();
+        let loaded = match recorded {
+            Recorded::Curve { curve, counts_are_made_up: false } => {
+                self.load_curve(curve, origin, notes, context_tokens)
+            }
+            Recorded::Curve { curve, counts_are_made_up: true } => {
+                Self { rate: None, prompt: None, output: None, ..self.clone() }.load_curve(
+                    curve,
+                    origin,
+                    notes,
+                    context_tokens,
+                )
+            }
+            Recorded::Requests { trace, timed } => {
+                let lengths = [
+                    self.prompt.map(|_| "prompt"),
+                    self.output.map(|_| "output"),
+                    self.spread.map(|_| "spread"),
+                ];
+                let reason = "is for synthetic traffic, and a trace has its own lengths";
+                refuse(lengths, reason).and(refuse(self.session_flags(), reason))?;
+                let loaded = Loaded { trace, curve: None, origin, notes };
+                self.with_growth_folded_in(true).arrange_trace(loaded, timed, context_tokens)
+            }
+        };
+        loaded.map_err(|error| error.in_file(name))
+    }
+
+    /// The given flags that shape synthetic sessions.
+    pub(crate) fn session_flags(&self) -> [Option<&str>; 4] {
+        [
             self.workload.map(|_| "workload"),
             self.turns.map(|_| "turns"),
             self.turn_tokens.map(|_| "turn-tokens"),
             self.think.map(|_| "think"),
-        ];
-        refuse(lengths, "is for synthetic traffic, and a trace has its own lengths")?;
-        let name = input.name().to_owned();
-        let (loaded, timed) = read::read(input, self)?;
-        self.with_growth_folded_in(true)
-            .arrange_trace(loaded, timed, context_tokens)
-            .map_err(|error| error.in_file(name))
+        ]
     }
 
     fn arrange_trace(&self, mut loaded: Loaded, timed: bool, context_tokens: Option<u32>) -> Result<Loaded> {
@@ -155,7 +174,7 @@ impl Traffic {
         self.arrange(loaded, timed, context_tokens)
     }
 
-    fn check_ranges(&self) -> Result<()> {
+    pub(crate) fn check_ranges(&self) -> Result<()> {
         let tokens = || 1.0..=MAX_TOKENS as f64;
         let ranges = [
             ("rate", self.rate, RATES_PER_S),

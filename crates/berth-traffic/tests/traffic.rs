@@ -60,10 +60,10 @@ fn flags_name_the_columns_of_any_other_file() {
 #[test]
 fn failed_rows_are_dropped_aloud_and_the_rest_sorted_stably() {
     let text = format!("{PLAIN}9,1,1\n7,2,1\n8,50,0\n7,3,1\n8,0,0\n");
-    let Loaded { trace, origin, notes } = load(&text, &Traffic::default(), None).unwrap();
+    let Loaded { trace, origin, notes, .. } = load(&text, &Traffic::default(), None).unwrap();
     assert_eq!(rows(&trace), [(0.0, 2, 1), (0.0, 3, 1), (2.0, 1, 1)]);
     assert_eq!((origin.failed_rows, origin.failed_prompt_tokens), (2, 50));
-    assert_eq!(notes[0], "2 of 5 rows have no prompt or no output: dropped as failed requests");
+    assert_eq!(notes[0], "2 of 5 calls are left out: 2 had no prompt or no output");
 }
 
 #[test]
@@ -83,8 +83,8 @@ fn a_bad_trace_names_its_cause() {
         ("num_prefill_tokens,num_decode_tokens\n3,1\n", "give a rate with `--rate`"),
         ("TIMESTAMP,ContextTokens\n", "`--output-column`"),
         (
-            "{\"time_s\": 0, \"isl\": 1, \"osl\": 1}\n{\"time_s\": 1, \"isl\": 1}",
-            "trace:2: key `osl`: the value is",
+            "{\"time_s\": 0, \"isl\": 1, \"osl\": 1}\n{\"isl\": 1, \"osl\": 1}",
+            "trace:2: key `time_s`: the value is missing",
         ),
         ("{\"time_s\": 0, \"isl\": 1, \"osl\": 1}\n{\"time_s\": 1, \"is", "trace:2: the JSON is truncated"),
         ("time_s,isl,osl,hash_ids\n0,32,1,1 2\n1,640,1,1 2\n", "trace:3: 2 block ids for 640 prompt tokens"),

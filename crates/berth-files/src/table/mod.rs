@@ -13,7 +13,7 @@ use crate::input::{too_large, unreadable};
 use crate::number::Decimal;
 use crate::{Error, Input, Result, closest, excerpt, same_name};
 use layout::Layout;
-pub use row::Row;
+pub use row::{Row, is_missing};
 
 /// The longest row, with the empty rows before it.
 const MAX_ROW_BYTES: u64 = 8 << 20;

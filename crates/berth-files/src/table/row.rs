@@ -8,6 +8,11 @@ use crate::{Error, Moment, Result, excerpt, number};
 /// What exports write for a value that is missing.
 const MISSING: [&str; 7] = ["", "-", "na", "n/a", "#n/a", "null", "none"];
 
+/// Whether this text is how an export says that there is no value.
+pub fn is_missing(text: &str) -> bool {
+    MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(text))
+}
+
 /// Every error names the file, the line and the column.
 #[derive(Clone, Copy)]
 pub struct Row<'t>(pub(super) &'t Table<'t>);
@@ -56,8 +61,7 @@ impl<'t> Row<'t> {
     /// The column, if the table has it and this row has a value in it: `NA`, `null` and `-` are no values.
     pub fn filled(&self, column: impl Into<Option<Column>>) -> Option<Column> {
         column.into().filter(|&column| {
-            let text = self.text(column);
-            !MISSING.iter().any(|missing| missing.eq_ignore_ascii_case(&text))
+            self.bytes(column).first().is_some_and(u8::is_ascii_digit) || !is_missing(&self.text(column))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Traffic in words.
 
-use berth_traffic::{Origin, Summary};
+use berth_traffic::{CurveSummary, Description, Summary};
 
 use super::{Table, count, duration_s, harmless, labelled, percent, significant, thousands};
 
@@ -20,23 +20,37 @@ pub fn traffic_line(summary: &Summary) -> String {
 }
 
 /// The whole description.
-pub fn traffic(origin: &Origin, summary: &Summary) -> String {
+pub fn traffic(description: &Description) -> String {
+    let Description { origin, summary, sessions, cached_share, curve } = description;
     let source = match &origin.file {
         Some(file) => format!("{} ({})", harmless(file), origin.format),
         None => origin.format.clone(),
     };
-    let arrivals = summary.gap_cv.map_or_else(
-        || "all at once".to_owned(),
-        |cv| {
-            format!(
-                "over {}, with a gap CV of {} (Poisson is 1)",
-                duration_s(summary.duration_s),
-                significant(cv, 2)
-            )
-        },
-    );
+    let span = duration_s(summary.duration_s);
+    let arrivals = match (curve, summary.gap_cv) {
+        (Some(CurveSummary { buckets, busiest }), _) => format!(
+            "over {span}, in {}; the busiest has {} and starts at {}",
+            count(*buckets, "bucket"),
+            count(busiest.requests, "request"),
+            duration_s(busiest.start_s)
+        ),
+        (None, Some(cv)) => format!("over {span}, with a gap CV of {} (Poisson is 1)", significant(cv, 2)),
+        (None, None) => "all at once".to_owned(),
+    };
     let mut text = labelled("Source", source) + &labelled("Traffic", traffic_line(summary));
     text += &labelled("Arrivals", arrivals);
+    if !origin.models.is_empty() {
+        text += &labelled("Models", harmless(&origin.listed_models()));
+    }
+    if origin.skipped > 0 {
+        text += &labelled("Left out", origin.listed_skips());
+    }
+    if let Some(sessions) = sessions {
+        text += &labelled("Sessions", thousands(*sessions));
+    }
+    if let Some(share) = cached_share {
+        text += &labelled("Cached", format!("{} of prompt tokens, where the log was made", percent(*share)));
+    }
     if let (Some(ratio), Some(block)) = (summary.prefix_hit_ratio, summary.block_tokens) {
         let reuse =
             format!("{} of prompt tokens repeat an earlier prefix, in blocks of {block}", percent(ratio));
@@ -60,7 +74,7 @@ mod tests {
     fn describes_a_trace() {
         let csv = b"arrival_s,prompt_tokens,output_tokens,hash_ids\n0,1024,10,1 2\n100,3000,30,1 2 3 4 5 6\n";
         let loaded = Traffic::default().load_from(Input::from_bytes("two.csv", csv).unwrap(), None).unwrap();
-        let text = super::traffic(&loaded.origin, &loaded.trace.summary());
+        let text = super::traffic(&loaded.describe().unwrap());
         insta::assert_snapshot!(
             ["\u{1b}[0m", "\u{1b}[1m", "\u{1b}[2m"].iter().fold(text, |text, code| text.replace(code, ""))
         );

@@ -67,14 +67,26 @@ pub(super) enum Time {
 
 pub(super) struct Clock {
     stated_unit: Option<TimeUnit>,
+    /// The unit that the format or the column's name gives.
+    usual_unit: Option<TimeUnit>,
     unit: Option<TimeUnit>,
     first: Option<Time>,
 }
 
 impl Clock {
     /// A stated unit comes first, then the size of a Unix time, then the format's or the name's unit.
-    pub(super) fn new(stated_unit: Option<TimeUnit>, usual_unit: Option<TimeUnit>) -> Self {
-        Self { stated_unit, unit: usual_unit, first: None }
+    pub(super) fn new(stated_unit: Option<TimeUnit>) -> Self {
+        Self { stated_unit, usual_unit: None, unit: None, first: None }
+    }
+
+    /// Takes the usual unit of the next file. The files of a folder share one clock, and so one unit.
+    pub(super) fn expect_unit(&mut self, usual_unit: Option<TimeUnit>) -> Result<()> {
+        if self.reads_dates() == Some(false) && usual_unit != self.usual_unit {
+            return Err(Error::new("its times are in another unit than those of the files before it")
+                .remedy("keep each kind of file in a folder of its own"));
+        }
+        self.usual_unit = usual_unit;
+        Ok(())
     }
 
     pub(super) fn reads_dates(&self) -> Option<bool> {
@@ -85,7 +97,7 @@ impl Clock {
         if let (None, Time::Number(first)) = (self.first, time) {
             // Milliseconds from a trace's start reach the size of a Unix time in seconds after 12 days.
             let unix = TimeUnit::of_unix_time(first).filter(|&unit| unit != TimeUnit::S);
-            self.unit = self.stated_unit.or(unix).or(self.unit).or(TimeUnit::of_unix_time(first));
+            self.unit = self.stated_unit.or(unix).or(self.usual_unit).or(TimeUnit::of_unix_time(first));
         }
         let seconds = match (*self.first.get_or_insert(time), time, self.unit) {
             (_, Time::Number(..0.0), _) => return Err(Error::new("the time is negative")),

@@ -1,47 +1,85 @@
 //! Traces in CSV.
 
-use berth_files::{Column, Input, Result, Row};
+use std::borrow::Cow;
 
+use berth_files::{Column, Error, Input, Result, plain_name};
+
+use super::Failure;
+use super::blocks::block_ids_in;
 use super::clock::{Clock, Time};
-use super::collect::{Collector, block_id, tokens};
-use super::fields::{Fields, known_names};
-use crate::{Request, Traffic};
+use super::collect::Collector;
+use super::fields::{Fields, named_by_flags, recognise};
+use super::formats::FORMATS;
+use super::log::Log;
+use super::names::Names;
+use super::row::Row;
+use crate::Traffic;
 
-pub(super) fn read(input: Input<'_>, traffic: &Traffic) -> Result<Collector> {
-    let mut table = input.table(&known_names(traffic))?;
-    let fields = Fields::find(table.headers(), traffic)?;
-    let column = |place: usize| table.require(&[&table.headers()[place]]);
-    let (prompt, output) = (column(fields.prompt)?, column(fields.output)?);
-    let optional = |place: Option<usize>| place.map(column).transpose();
-    let (time, hashes) = (optional(fields.time)?, optional(fields.hashes)?);
-    let block_tokens = optional(fields.block_tokens)?;
-
-    let mut collector = Collector::new(&fields, traffic);
-    while let Some(row) = table.next_row()? {
-        let length = |column| tokens(row.whole(column)?).map_err(|error| row.locate_in(column, error));
-        let request = Request {
-            arrival_s: time.map_or(Ok(0.0), |time| arrival_s(row, time, &mut collector.clock))?,
-            prompt_tokens: length(prompt)?,
-            output_tokens: length(output)?,
-        };
-        if let Some(hashes) = row.filled(hashes) {
-            let text = row.text(hashes);
-            let ids = text.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|id| !id.is_empty());
-            collector.ids.extend(ids.map(block_id));
-            if let (None, Some(column)) = (collector.block_tokens, block_tokens) {
-                collector.block_tokens = Some(length(column)?).filter(|&size| size > 0);
-            }
-        }
-        collector.add(request).map_err(|error| row.locate(error))?;
+pub(super) fn read(input: Input<'_>, traffic: &Traffic, collector: &mut Collector) -> Result<(), Failure> {
+    let mut table = input.table(&header_names(traffic)).map_err(Failure::NoTrace)?;
+    let mut names = Names::default();
+    for header in table.headers() {
+        names.add(header);
     }
-    Ok(collector)
+    let fields = Fields::find(recognise(&names), &names, traffic).map_err(Failure::NoTrace)?;
+    for place in fields.places() {
+        // This refuses two columns of one name.
+        table.require(&[names.written(place)])?;
+    }
+    let columns: Vec<_> = table.columns().collect();
+    let is_strict = !fields.is_log();
+    let mut log = Log::begin(fields, is_strict, collector)?;
+    while let Some(cells) = table.next_row()? {
+        log.read(&TableRow { cells, columns: &columns }, collector).map_err(|error| cells.locate(error))?;
+    }
+    Ok(log.end(collector)?)
 }
 
-fn arrival_s(row: Row<'_>, column: Column, clock: &mut Clock) -> Result<f64> {
-    let looks_like_date = || row.moment(column).is_ok() || row.text(column).contains(':');
-    let time = match clock.reads_dates().unwrap_or_else(looks_like_date) {
-        true => Time::Date(row.moment(column)?),
-        false => Time::Number(row.number(column)?),
-    };
-    clock.since_first_s(time).map_err(|error| row.locate_in(column, error))
+/// Every name that marks a line as a trace's header.
+fn header_names(traffic: &Traffic) -> Vec<&str> {
+    let known = FORMATS.all().flat_map(|format| [&format.time, &format.prompt, &format.output]).flatten();
+    let mut names: Vec<_> = named_by_flags(traffic).chain(known).map(String::as_str).collect();
+    names.sort_by_cached_key(|name| plain_name(name));
+    names.dedup_by_key(|name| plain_name(name));
+    names
+}
+
+struct TableRow<'t> {
+    cells: berth_files::Row<'t>,
+    columns: &'t [Column],
+}
+
+impl Row for TableRow<'_> {
+    fn is_filled(&self, place: usize) -> bool {
+        self.cells.filled(self.columns[place]).is_some()
+    }
+
+    fn text(&self, place: usize) -> Cow<'_, str> {
+        self.cells.text(self.columns[place])
+    }
+
+    fn parse_whole(&self, place: usize) -> Result<u64> {
+        self.cells.whole(self.columns[place])
+    }
+
+    fn parse_number(&self, place: usize) -> Result<f64> {
+        self.cells.number(self.columns[place])
+    }
+
+    fn parse_time(&self, place: usize, clock: &Clock) -> Result<Time> {
+        let column = self.columns[place];
+        let looks_like_date = || self.cells.moment(column).is_ok() || self.text(place).contains(':');
+        match clock.reads_dates().unwrap_or_else(looks_like_date) {
+            true => self.cells.moment(column).map(Time::Date),
+            false => self.cells.number(column).map(Time::Number),
+        }
+    }
+
+    fn block_ids(&self, place: usize) -> Cow<'_, [u64]> {
+        block_ids_in(&self.text(place)).into()
+    }
+
+    fn locate(&self, place: usize, error: Error) -> Error {
+        self.cells.locate_in(self.columns[place], error)
+    }
 }
