@@ -162,9 +162,7 @@ impl Running {
         features: &Features,
         workload: &Workload,
     ) -> Self {
-        // Neither a recurrent state nor a window can be rebuilt from cached blocks alone.
-        let reusable = !serving.pool.has_state() && serving.pool.window_share < 1.0;
-        let caches_prefixes = features.prefix_caching && reusable && workload.shares_prefixes();
+        let caches_prefixes = features.prefix_caching && workload.shares_prefixes();
         let wider =
             prefill.as_ref().filter(|prefill| prefill.evidence.slowdown() > serving.evidence.slowdown());
         let mut evidence = wider.unwrap_or(&serving).evidence.clone();

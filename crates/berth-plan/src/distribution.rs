@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// Keeps a rank such as 99% of 100 from rounding up to 100.
 const RANK_TOLERANCE: f64 = 1e-7;
 
-/// One latency over all requests, in milliseconds.
+/// One time over all requests or sessions, in the unit of the field that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
     pub mean: f64,

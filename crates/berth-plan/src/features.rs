@@ -9,6 +9,7 @@ use crate::autoscale::policy::ScalingPolicy;
 use crate::error::{Error, Result, within};
 
 const MAX_DRAFT_TOKENS: u32 = 32;
+const MAX_OFFLOAD_GB: f64 = 1e6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +17,9 @@ pub struct Features {
     pub routing: Routing,
     /// On, as in vLLM and SGLang. It matters only to traffic that shares prefixes.
     pub prefix_caching: bool,
+    /// CPU memory that extends the prefix cache, for each replica that computes prompts, in decimal GB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kv_offload_gb: Option<f64>,
     pub speculation: Option<Speculation>,
     /// From prefill to decode replicas, for each chip; the link between nodes if absent.
     pub kv_link_gb_s: Option<f64>,
@@ -31,6 +35,7 @@ impl Default for Features {
         Self {
             routing: Routing::default(),
             prefix_caching: true,
+            kv_offload_gb: None,
             speculation: None,
             kv_link_gb_s: None,
             spare: 0,
@@ -43,6 +48,14 @@ impl Features {
     pub(crate) fn check(&self) -> Result<()> {
         if let Some(rate) = self.kv_link_gb_s {
             within("--kv-link-gb-s", rate, 0.01..=1e4)?;
+        }
+        if let Some(gb) = self.kv_offload_gb {
+            within("--kv-offload-gb", gb, 0.0..=MAX_OFFLOAD_GB)?;
+            if gb > 0.0 && !self.prefix_caching {
+                return Err(Error::new(
+                    "--kv-offload-gb extends the prefix cache; leave out --no-prefix-caching",
+                ));
+            }
         }
         if let Some(speculation) = &self.speculation {
             within("--draft-tokens", speculation.draft_tokens, 1..=MAX_DRAFT_TOKENS)?;
@@ -63,12 +76,35 @@ pub enum Routing {
     LeastLoad,
     /// The longest cached prefix, unless that replica is much busier than another.
     CacheAffinity,
+    /// A hash of the session's id, as in vLLM's production-stack.
+    Session,
+    /// The `cache_aware` policy of SGLang's router.
+    Sglang,
+    /// The default scorers of llm-d's endpoint picker.
+    LlmD,
+    /// Dynamo's KV router.
+    Dynamo,
 }
 
-const ROUTINGS: [(Routing, &str); 3] = [
+impl Routing {
+    pub fn all() -> impl Iterator<Item = Self> {
+        ROUTINGS.into_iter().map(|(routing, _)| routing)
+    }
+
+    /// Whether it looks at what the replicas have cached.
+    pub fn is_cache_aware(self) -> bool {
+        matches!(self, Self::CacheAffinity | Self::Sglang | Self::LlmD | Self::Dynamo)
+    }
+}
+
+const ROUTINGS: [(Routing, &str); 7] = [
     (Routing::RoundRobin, "round-robin"),
     (Routing::LeastLoad, "least-load"),
     (Routing::CacheAffinity, "cache-affinity"),
+    (Routing::Session, "session"),
+    (Routing::Sglang, "sglang"),
+    (Routing::LlmD, "llm-d"),
+    (Routing::Dynamo, "dynamo"),
 ];
 
 impl fmt::Display for Routing {

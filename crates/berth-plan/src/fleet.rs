@@ -8,6 +8,7 @@ use crate::deployment::{Deployment, Group, Running};
 use crate::error::Result;
 use crate::features::{Features, Routing};
 use crate::launch::{Launch, Role};
+use crate::replay::cache_assumptions;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -133,14 +134,7 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         "The ranks of data-parallel attention are simulated as one engine with an even load.".into(),
     );
     say(features.speculation.is_some(), "The draft's memory is not counted.".into());
-    say(
-        features.prefix_caching && workload.shares_prefixes() && !running.caches_prefixes,
-        "This model's recurrent or sliding layers are taken to reuse no prefix.".into(),
-    );
-    say(
-        features.routing == Routing::CacheAffinity && !running.caches_prefixes,
-        "No prefix is cached, so cache affinity routes by least load.".into(),
-    );
+    cache_assumptions(deployment, running, workload).into_iter().for_each(|sentence| say(true, sentence));
     say(
         features.spare > 0,
         format!("The figures are with {} of each group's replicas down.", features.spare),

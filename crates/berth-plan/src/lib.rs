@@ -24,7 +24,10 @@ pub use error::{Error, Result};
 pub use features::{Features, Routing, Speculation};
 pub use fleet::{Fleet, FleetGroup};
 pub use program::{emit_program, emitted_trace_name};
-pub use replay::{Replay, ReplayOptions, ReplicaSample, Sample, Served, Summary, replay, write_requests_csv};
+pub use replay::{
+    CacheCurve, CachePoint, CacheSummary, Replay, ReplayOptions, ReplicaSample, Sample, Served, Summary,
+    check_replay_size, replay, write_requests_csv,
+};
 pub use search::{
     ApiPrice, BreakEven, Candidate, Disaggregation, Finding, Headroom, Hour, Plan, PlanJob, Progress, Runner,
     Scaling, SearchLimits, Searched, Skipped, Threads, Trial, Verdict, plan,

@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 
-use berth_traffic::{Request, Trace};
+use berth_traffic::{MAX_CONCURRENCY, Prefixes, Request, Trace};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, within};
 use crate::target::{Metric, Target};
-
-const MAX_CONCURRENCY: u32 = 1_000_000;
 
 /// Polled during a run; `true` ends it with [`Error::Interrupted`].
 pub type Interrupt<'a> = &'a (dyn Fn() -> bool + Sync);
@@ -17,9 +15,9 @@ pub type Interrupt<'a> = &'a (dyn Fn() -> bool + Sync);
 pub struct Workload<'a> {
     pub trace: Cow<'a, Trace>,
     pub targets: Vec<Target>,
-    /// Every prompt starts with the same this many tokens. For traces without block hashes.
+    /// Every prompt starts with the same this many tokens. For traces whose block hashes, if any, are of sessions.
     pub shared_prefix_tokens: Option<u32>,
-    /// Clients that each send their next request when the last is answered; arrival times are ignored.
+    /// Clients, or sessions that are open at once. As one ends the next starts, whatever its time in the trace.
     pub concurrency: Option<u32>,
     #[serde(skip)]
     pub interrupt: Option<Interrupt<'a>>,
@@ -28,13 +26,13 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    /// The trace at its own times, with no targets.
+    /// The trace as it asks to be played, with no targets.
     pub fn new(trace: &'a Trace) -> Self {
         Self {
             trace: Cow::Borrowed(trace),
             targets: Vec::new(),
             shared_prefix_tokens: None,
-            concurrency: None,
+            concurrency: trace.playback.concurrency,
             interrupt: None,
             weights: None,
         }
@@ -51,7 +49,7 @@ impl<'a> Workload<'a> {
         }
         self.targets.iter().try_for_each(Target::check)?;
         if let Some(tokens) = self.shared_prefix_tokens {
-            if self.trace.hashes.is_some() {
+            if self.trace.hashes.is_some() && self.trace.turns.is_none() {
                 return Err(Error::new(
                     "the trace's block hashes say what is shared; leave out --shared-prefix",
                 ));
@@ -63,7 +61,16 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn shares_prefixes(&self) -> bool {
-        self.trace.hashes.is_some() || self.shared_prefix_tokens.is_some()
+        self.trace.shares_prefixes() || self.shared_prefix_tokens.is_some()
+    }
+
+    pub(crate) fn prefixes(&self) -> Option<Prefixes> {
+        self.trace.prefixes(self.shared_prefix_tokens)
+    }
+
+    /// Whether the requests are of more than one class.
+    pub(crate) fn has_priorities(&self) -> bool {
+        self.trace.classes.as_ref().is_some_and(|classes| classes.iter().any(|&class| class != classes[0]))
     }
 
     pub(crate) fn longest_tokens(&self) -> u32 {
@@ -71,7 +78,11 @@ impl<'a> Workload<'a> {
         lengths.max().unwrap_or(0)
     }
 
+    /// What a request counts for, if the simulator finds it sent neither in a warm-up nor in a fade-out.
     pub(crate) fn weight(&self, request: usize) -> f64 {
+        if !self.trace.may_count(request) {
+            return 0.0;
+        }
         self.weights.as_ref().map_or(1.0, |weights| f64::from(weights[request]))
     }
 

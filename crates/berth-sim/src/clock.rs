@@ -4,10 +4,11 @@ use crate::engine;
 use crate::error::{Result, fail};
 use crate::eval::Scope;
 use crate::observer::{Snapshot, StageSnapshot};
-use crate::rules::{jobs, leases, sessions, settling, ticks};
+use crate::rules::{jobs, leases, sessions, settling, ticks, trace_arrivals};
 use crate::state::World;
 use crate::state::calendar::{Event, Ticket};
 use crate::state::stage::Server;
+use crate::state::task::State;
 
 /// Takes events until the run is over, leaves the clock at its end, and gives how many were taken.
 #[inline(never)]
@@ -84,6 +85,9 @@ fn handle(world: &mut World<'_>, ticket: Ticket, event: Event) -> Result {
         Event::IterationEnd { engine } => engine::end_iteration(world, engine as usize)?,
         Event::EngineFree { engine } => world.stir(engine as usize),
         Event::Arrival => sessions::arrive(world)?,
+        Event::Send { request } => trace_arrivals::send(world, request as usize)?,
+        Event::LoadEnd { task } if world.tasks[task].state == State::Loading(ticket) => world.wake(task)?,
+        Event::LoadEnd { .. } => {}
         Event::JobEnd { stage, slot } => jobs::end_fifo_job(world, stage as usize, slot, ticket)?,
         Event::PsCompletion { stage } => jobs::end_ps_job(world, stage as usize, ticket)?,
         Event::FlowCompletion => jobs::end_flow(world, ticket)?,
@@ -95,7 +99,7 @@ fn handle(world: &mut World<'_>, ticket: Ticket, event: Event) -> Result {
     Ok(())
 }
 
-fn start_measuring(world: &mut World<'_>) {
+pub(crate) fn start_measuring(world: &mut World<'_>) {
     let now = world.now;
     world.recorder.start_measuring(now);
     world.pools.iter_mut().for_each(|pool| pool.start_measuring(now));

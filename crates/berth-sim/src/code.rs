@@ -87,7 +87,14 @@ pub(crate) struct Code<'a> {
 /// Whether an expression reads nothing that can change while its session waits.
 pub(crate) fn is_fixed(expr: &Expr) -> bool {
     !expr.any(&mut |e| match e {
-        Expr::Var(var) => !matches!(var, Var::RequestInput | Var::RequestOutput | Var::RequestKnown),
+        Expr::Var(var) => !matches!(
+            var,
+            Var::RequestInput
+                | Var::RequestOutput
+                | Var::RequestKnown
+                | Var::RequestClass
+                | Var::RequestSessionHash
+        ),
         Expr::Pool(function, _) => *function != PoolFn::BlockSize,
         Expr::Stage(..) | Expr::Price(..) | Expr::Draw(..) | Expr::Register { .. } => true,
         _ => false,

@@ -14,7 +14,7 @@ use crate::state::task::{State, TaskId};
 
 pub(crate) fn report(mut world: World<'_>, seed: u64, events: u64) -> Result<Report> {
     let program = world.script.program;
-    let (end, warmup) = (world.now, program.settings.warmup);
+    let (end, warmup) = (world.now, world.measured_since());
     let span = end - warmup;
     if !world.recorder.stopped {
         refuse_deadlock(&world)?;
@@ -23,7 +23,7 @@ pub(crate) fn report(mut world: World<'_>, seed: u64, events: u64) -> Result<Rep
     let claims =
         program.claims.iter().enumerate().map(|(index, claim)| claims::report(&mut world, index, claim));
     let claims = claims.collect::<Result<_>>()?;
-    let World { mut recorder, mut pools, mut stages, mut engines, numbers, .. } = world;
+    let World { mut recorder, mut pools, mut stages, mut engines, numbers, counting, .. } = world;
     let stages = stages.iter_mut().map(|stage| match (stage.report(end, span), &stage.server) {
         (row, &Server::Engine(engine)) => engines[engine].activity().report(row, end, span),
         (row, _) => row,
@@ -54,11 +54,9 @@ pub(crate) fn report(mut world: World<'_>, seed: u64, events: u64) -> Result<Rep
             .collect(),
         claims,
         stages: stages.collect(),
-        pools: pools
-            .iter_mut()
-            .zip(over_cap)
-            .map(|(pool, over_cap)| pool.report(end, span, over_cap))
-            .collect(),
+        pools: counting.and_then(|counting| counting.final_pools).unwrap_or_else(|| {
+            pools.iter_mut().zip(over_cap).map(|(pool, over_cap)| pool.report(end, span, over_cap)).collect()
+        }),
         stopped: recorder.stopped,
     })
 }

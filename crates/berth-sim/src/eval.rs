@@ -16,6 +16,7 @@ use crate::state::World;
 use crate::state::pool::PoolId;
 use crate::state::stage::Server;
 use crate::state::task::{Request, Task, TaskId};
+use crate::workload::Source;
 
 pub(crate) type Keys = SmallVec<[f64; 4]>;
 
@@ -241,6 +242,10 @@ impl<'w, 'a> Scope<'w, 'a> {
     #[inline(never)]
     fn variable(&self, var: Var) -> f64 {
         let request = |field: fn(&Request) -> f64| self.task.map_or(0.0, |task| field(&task.request));
+        let traced = |read: fn(&Source<'a>, usize) -> f64| {
+            let session = self.task.map(|task| &self.world.tasks[task.root].session);
+            session.map_or(0.0, |session| read(self.world.script.source, session.trace_session))
+        };
         match (var, self.locals) {
             (Var::Now, _) => self.world.now,
             (Var::Arrived, _) => self.world.numbers.sessions as f64,
@@ -265,6 +270,8 @@ impl<'w, 'a> Scope<'w, 'a> {
             (Var::RequestKnown, _) => request(|request| request.known),
             (Var::RequestPreempted, _) => request(|request| f64::from(request.preempted)),
             (Var::RequestFinished, _) => request(|request| f64::from(request.finished)),
+            (Var::RequestClass, _) => traced(Source::class),
+            (Var::RequestSessionHash, _) => traced(Source::session_hash),
             (_, Locals::Batch(batch)) if let Some(value) = batch.variable(var) => value,
             _ => self.engine.map_or(0.0, |engine| engine.variable(self.world, var)),
         }
@@ -285,6 +292,7 @@ impl<'w, 'a> Scope<'w, 'a> {
             (PoolFn::BlockSize, _) => pool.shape.block.unwrap_or(0.0),
             (PoolFn::CachedIn, Some(task)) => prefixes::cached_in(self.world, task, id),
             (PoolFn::Matched, Some(task)) => prefixes::matched(self.world, task, id),
+            (PoolFn::Offloaded, Some(task)) => prefixes::offloaded(self.world, task, id),
             (PoolFn::Allocated, Some(task)) => task.allocated(id),
             (_, None) => 0.0,
         }
@@ -302,6 +310,7 @@ impl<'w, 'a> Scope<'w, 'a> {
             (StageFn::Work, Server::Shared { .. }) => world.flows.work(id, world.now),
             (StageFn::Work, Server::Engine(engine)) => world.engines[*engine].work(&world.tasks),
             (StageFn::BudgetLeft, _) => engine::budget_left(world, world.engine_at(id)?)?,
+            (StageFn::Backlog, _) => world.engines[world.engine_at(id)?].backlog(world),
             (StageFn::EstLambda, _) => stage.estimators.lambda(),
             (StageFn::EstRho, _) => stage.estimators.rho(),
             (StageFn::EstWait, _) => stage.estimators.wait(),

@@ -21,7 +21,7 @@ mod stats;
 mod workload;
 
 use berth_lang::program::{Program, StageKind};
-use berth_traffic::Trace;
+use berth_traffic::{Prefixes, Trace};
 
 use code::Code;
 use engine::EngineCode;
@@ -33,7 +33,7 @@ pub use report::{ClaimReport, GaugeReport, ObserveReport, PoolReport, Report, SE
 pub use session_trace::{TraceTurn, parse_trace, read_trace};
 use state::recorder::Recorder;
 use state::{Script, World};
-pub use stats::Keep;
+pub use stats::{CacheUse, Keep};
 use workload::Source;
 
 /// Runs a program with its own settings. The same program always gives the same report.
@@ -48,6 +48,7 @@ pub struct Run<'a> {
     keep: Keep,
     fast: bool,
     trace: Option<&'a Trace>,
+    prefixes: Option<&'a Prefixes>,
     observer: Option<&'a mut dyn Observer>,
     interrupt: Option<&'a dyn Fn() -> bool>,
 }
@@ -61,6 +62,7 @@ impl<'a> Run<'a> {
             keep: Keep::default(),
             fast: true,
             trace: None,
+            prefixes: None,
             observer: None,
             interrupt: None,
         }
@@ -78,6 +80,11 @@ impl<'a> Run<'a> {
     /// The requests of `arrive trace`, in place of a file's.
     pub fn trace(self, trace: &'a Trace) -> Self {
         Self { trace: Some(trace), ..self }
+    }
+
+    /// What the requests of [`Run::trace`] share, in place of what the trace itself says.
+    pub fn prefixes(self, prefixes: Option<&'a Prefixes>) -> Self {
+        Self { prefixes, ..self }
     }
 
     pub fn observer(self, observer: &'a mut dyn Observer) -> Self {
@@ -100,7 +107,7 @@ impl<'a> Run<'a> {
 
     fn simulate(self) -> error::Result<Report> {
         let program = self.program;
-        let (code, source) = (Code::of(program), Source::open(&program.workload, self.trace)?);
+        let (code, source) = (Code::of(program), Source::open(&program.workload, self.trace, self.prefixes)?);
         let specs = || {
             program.stages.iter().map(|stage| match &stage.kind {
                 StageKind::Engine(engine) => Some(&**engine),

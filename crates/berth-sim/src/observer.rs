@@ -2,9 +2,13 @@
 
 use std::ops::ControlFlow;
 
+use crate::CacheUse;
+
 /// Told of a run's progress, warm-up included. `Break` stops the run after the present event.
+///
+/// A session is named by its serial, or under `arrive trace` by its request's index in the trace.
 pub trait Observer {
-    /// A turn's first token is settled.
+    /// The first token of a turn that counts is settled.
     fn first_token(&mut self, _serial: u64, _ttft: f64) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
@@ -16,6 +20,11 @@ pub trait Observer {
 
     /// A session asked a pool for more than its cap, and has ended.
     fn rejected(&mut self, _serial: u64) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    /// The last request that counts has ended, in a trace of which only a part counts.
+    fn counting_ended(&mut self) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
 
@@ -34,13 +43,14 @@ pub trait Observer {
 pub struct Answer<'a> {
     /// Under `arrive trace`, the request's index in the trace.
     pub serial: u64,
+    /// False for a request that its trace leaves out of the figures.
+    pub counts: bool,
     pub start: f64,
     /// When an engine first admitted a request of this turn.
     pub admitted: Option<f64>,
     pub first_token: Option<f64>,
     pub end: f64,
-    /// What the turn's first admission with a `cache` clause read from a prefix cache.
-    pub cached_tokens: f64,
+    pub cache_use: CacheUse,
     pub preemptions: u32,
     /// The session's attributes, in the order of `Program::attributes`.
     pub attributes: &'a [f64],

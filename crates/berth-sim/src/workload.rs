@@ -1,28 +1,44 @@
 //! Where sessions get their turns from: nowhere, a trace of sessions, or a trace of requests.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use berth_lang::program::{Arrive, Workload, attribute};
-use berth_traffic::{Request, Trace};
+use berth_traffic::{Prefixes, Request, Trace};
 
 use crate::error::{Result, fail};
-use crate::random::Stream;
+use crate::random::{Stream, mix};
 use crate::session_trace::{TraceTurn, read_trace};
 
 pub(crate) enum Source<'a> {
     None,
-    Sessions { sessions: Vec<Vec<TraceTurn>>, ordered: bool },
-    Requests(Box<Cow<'a, Trace>>),
+    Sessions {
+        sessions: Vec<Vec<TraceTurn>>,
+        ordered: bool,
+    },
+    Requests {
+        trace: Box<Cow<'a, Trace>>,
+        /// Worked out when a program first reads them, unless the caller gives them.
+        prefixes: OnceCell<Option<Cow<'a, Prefixes>>>,
+    },
 }
 
 impl<'a> Source<'a> {
     /// Reads the workload's file, unless `arrive trace` is given its requests.
-    pub(crate) fn open(workload: &Workload, requests: Option<&'a Trace>) -> Result<Self> {
+    pub(crate) fn open(
+        workload: &Workload,
+        requests: Option<&'a Trace>,
+        prefixes: Option<&'a Prefixes>,
+    ) -> Result<Self> {
         Ok(match (&workload.arrive, requests, &workload.trace) {
-            (Arrive::Trace { .. }, Some(trace), _) => Self::Requests(Box::new(Cow::Borrowed(trace))),
-            (Arrive::Trace { .. }, None, Some(file)) => {
-                Self::Requests(Box::new(Cow::Owned(Trace::read(&file.path).or_else(fail)?.trace)))
-            }
+            (Arrive::Trace { .. }, Some(trace), _) => Self::Requests {
+                trace: Box::new(Cow::Borrowed(trace)),
+                prefixes: prefixes.map_or_else(OnceCell::new, |given| Some(Cow::Borrowed(given)).into()),
+            },
+            (Arrive::Trace { .. }, None, Some(file)) => Self::Requests {
+                trace: Box::new(Cow::Owned(Trace::read(&file.path).or_else(fail)?.trace)),
+                prefixes: OnceCell::new(),
+            },
             (Arrive::Trace { .. }, None, None) => {
                 return fail(
                     "`arrive trace` has no trace; name one with `trace \"FILE\";` or the `trace` setting",
@@ -34,14 +50,19 @@ impl<'a> Source<'a> {
     }
 
     #[inline]
-    pub(crate) fn requests(&self) -> &[Request] {
+    pub(crate) fn trace(&self) -> Option<&Trace> {
         match self {
-            Self::Requests(trace) => &trace.requests,
-            _ => &[],
+            Self::Requests { trace, .. } => Some(trace),
+            _ => None,
         }
     }
 
-    /// The trace's session or request that a new session plays.
+    #[inline]
+    pub(crate) fn requests(&self) -> &[Request] {
+        self.trace().map_or(&[], |trace| &trace.requests)
+    }
+
+    /// The session of a trace of sessions that a new session plays.
     #[inline]
     pub(crate) fn session_for(&self, serial: u64, stream: &Stream) -> usize {
         match self {
@@ -58,7 +79,7 @@ impl<'a> Source<'a> {
     pub(crate) fn fill(&self, session: usize, turn: u64, attributes: &mut [f64]) {
         match self {
             Self::None => {}
-            Self::Requests(trace) => {
+            Self::Requests { trace, .. } => {
                 attributes[attribute::NEW] = f64::from(trace.requests[session].prompt_tokens);
                 attributes[attribute::OUT] = f64::from(trace.requests[session].output_tokens);
             }
@@ -73,14 +94,25 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// A request's block hashes, the tokens of a block, and the tokens of its prompt.
-    pub(crate) fn hashes(&self, request: usize) -> Option<(&[u64], f64, f64)> {
-        let Self::Requests(trace) = self else { return None };
-        let hashes = trace.hashes.as_ref()?;
-        Some((
-            hashes.of(request),
-            f64::from(hashes.block_tokens()),
-            f64::from(trace.requests[request].prompt_tokens),
-        ))
+    /// What the requests share, if anything.
+    pub(crate) fn prefixes(&self) -> Option<&Prefixes> {
+        let Self::Requests { trace, prefixes } = self else { return None };
+        prefixes.get_or_init(|| trace.prefixes(None).map(Cow::Owned)).as_deref()
+    }
+
+    pub(crate) fn logged_hit(&self, request: usize) -> f64 {
+        self.prefixes().map_or(0.0, |prefixes| prefixes.logged_hit(request).into())
+    }
+
+    /// `request.class`.
+    pub(crate) fn class(&self, request: usize) -> f64 {
+        self.trace().map_or(0.0, |trace| trace.class_of(request).into())
+    }
+
+    /// `request.session_hash`: from 0 up to 1, and the same for all the turns of a session.
+    pub(crate) fn session_hash(&self, request: usize) -> f64 {
+        let turns = self.trace().and_then(|trace| trace.turns.as_ref());
+        let session = turns.map_or(request as u64, |turns| turns[request].session.into());
+        (mix(session.wrapping_add(1)) >> 11) as f64 / (1u64 << 53) as f64
     }
 }

@@ -16,14 +16,25 @@ impl<'a> UnlimitedCaches<'a> {
         Self { prefixes, reached: FxHashMap::default() }
     }
 
-    /// Adds a request to one of the caches, and gives how many of its leading tokens were there already.
-    /// That may be more than its prompt.
+    /// How many of a request's leading tokens one of the caches has. That may be more than its prompt.
+    pub fn find(&self, cache: u32, request: usize) -> u32 {
+        let reached =
+            |part: Stretch| self.reached.get(&(cache, part.branch)).map_or(0, |&end| end.min(part.end));
+        self.prefixes.stretches(request).map(reached).fold(self.prefixes.logged_hit(request), u32::max)
+    }
+
+    /// Adds a request to one of the caches, and gives what [`find`](Self::find) gave before.
     pub fn add(&mut self, cache: u32, request: usize) -> u32 {
-        let mut found = self.prefixes.logged_hit(request);
-        for Stretch { branch, end, .. } in self.prefixes.stretches(request) {
+        self.add_first(cache, request, u32::MAX)
+    }
+
+    /// [`add`](Self::add) for only the first `tokens` of the request.
+    pub fn add_first(&mut self, cache: u32, request: usize, tokens: u32) -> u32 {
+        let found = self.find(cache, request);
+        for Stretch { branch, end, .. } in self.prefixes.stretches(request).filter(|part| part.start < tokens)
+        {
             let reached = self.reached.entry((cache, branch)).or_default();
-            found = found.max(end.min(*reached));
-            *reached = end.max(*reached);
+            *reached = end.min(tokens).max(*reached);
         }
         found
     }

@@ -117,7 +117,11 @@ fn is_pool(pool: &Pool, program: &Program) -> bool {
     preempts
         && !pool.cap.is_nan()
         && pool.state >= 0.0
-        && [pool.block, pool.queue_every, lease_tick].into_iter().flatten().all(is_positive)
+        && pool.offload.is_none_or(|offload| is_positive(offload.cap) && is_positive(offload.rate))
+        && [pool.block, pool.queue_every, lease_tick, pool.checkpoint_every]
+            .into_iter()
+            .flatten()
+            .all(is_positive)
         && pool
             .window
             .is_none_or(|window| is_positive(window.tokens) && window.share > 0.0 && window.share <= 1.0)
@@ -210,10 +214,10 @@ fn is_term(term: &Expr, program: &Program) -> bool {
         Expr::Draw(distribution, arguments) => arguments.len() == distribution.arity(),
         Expr::Pool(function, of) => program.pools.get(of.declaration).is_some_and(|pool| match function {
             PoolFn::BlockSize => pool.block.is_some(),
-            PoolFn::Matched => pool.block.is_some() && has_requests(program),
+            PoolFn::Matched | PoolFn::Offloaded => pool.block.is_some() && has_requests(program),
             _ => true,
         }),
-        Expr::Stage(StageFn::BudgetLeft, of) => engine(of.declaration, program).is_some(),
+        Expr::Stage(StageFn::BudgetLeft | StageFn::Backlog, of) => engine(of.declaration, program).is_some(),
         Expr::Stage(_, of) | Expr::Price(of, _) => of.declaration < program.stages.len(),
         Expr::Summary(_, observation) => *observation < program.observations.len(),
         _ => true,

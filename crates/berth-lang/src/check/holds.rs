@@ -142,7 +142,8 @@ pub(super) fn check_cache(at: Position, hold: &Hold, program: &Program) -> Resul
     if hold.cache.is_none() && (hold.reuse.is_some() || hold.prefix.is_some()) {
         refuse!(at, "without `cache`, nothing is read for `reuse` or `prefix`"; "add a `cache (…)` clause");
     } else if hold.cache.is_some()
-        && let Some(pool) = pools.find(|pool| pool.window.is_some_and(|window| window.share == 1.0))
+        && let Some(pool) =
+            pools.find(|pool| pool.publish.is_none() && pool.window.is_some_and(|window| window.share == 1.0))
     {
         refuse!(at, "`{}` keeps only a window of every token, so there is no prefix to `cache`", pool.name);
     }

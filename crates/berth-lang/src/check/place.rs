@@ -121,6 +121,7 @@ impl Place {
             RequestHit => matches!(self, Taking | Load),
             RequestLoaded => self == Taking,
             RequestFinished => self == Ending,
+            RequestClass | RequestSessionHash => self.has_session() && self != EvictionKey,
             Demand | Served | Arrived => self == Iteration,
         }
     }
@@ -131,7 +132,7 @@ impl Place {
             PoolFn::CachedIn | PoolFn::Allocated => {
                 self.reads_state() && !matches!(self, Self::Gauge | Self::Iteration)
             }
-            PoolFn::Matched => self.reads_state() && self.has_session(),
+            PoolFn::Matched | PoolFn::Offloaded => self.reads_state() && self.has_session(),
             _ => self.reads_state(),
         }
     }
@@ -141,7 +142,7 @@ impl Place {
         match function {
             _ if !self.reads_state() => false,
             StageFn::Queue | StageFn::Busy => true,
-            StageFn::Work => !matches!(self, Only | Schedule | Gauge | Iteration),
+            StageFn::Work | StageFn::Backlog => !matches!(self, Only | Schedule | Gauge | Iteration),
             StageFn::BudgetLeft => !matches!(self, PreemptionKey | Budget | Gauge | Iteration),
             _ => self != Iteration,
         }
@@ -208,6 +209,7 @@ fn home(variable: Var) -> &'static str {
         RequestInput | RequestOutput | RequestKnown | RequestPreempted | RequestHit | RequestLoaded => {
             "it belongs in an engine's `taking`"
         }
+        RequestClass | RequestSessionHash => "it belongs to one request, and none is at hand there",
         Demand | Served | Arrived => "it belongs in a claim over iterations",
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::lower::Facts;
-use crate::program::{Preempt, Program};
+use crate::program::{Preempt, Program, StmtKind};
 
 pub(super) fn check(program: &Program, facts: &Facts) -> Result<()> {
     let mut leased = vec![false; program.pools.len()];
@@ -12,7 +12,25 @@ pub(super) fn check(program: &Program, facts: &Facts) -> Result<()> {
         .for_each(|pool| leased[pool.declaration] = true);
     for (index, pool) in program.pools.iter().enumerate() {
         let is_memory = || program.engines().any(|(_, engine)| engine.memory == Some(index));
+        let is_spilled_to =
+            || program.pools.iter().any(|from| from.spill.as_ref().is_some_and(|to| to.pool == index));
+        let is_dropped = || {
+            program
+                .statements()
+                .any(|stmt| matches!(&stmt.kind, StmtKind::Drop(of) if of.declaration == index))
+        };
+        let publishes = pool.publish.is_some();
         let cause = match &pool.preempt {
+            _ if !publishes && (pool.checkpoint_every.is_some() || pool.offload.is_some()) => {
+                "`checkpoint` and `offload` need `publish scheduled;` or `publish computed;`"
+            }
+            _ if publishes && pool.block.is_none() => "it publishes whole blocks, so it needs a `block`",
+            _ if publishes
+                && (!pool.evict_by.is_empty() || pool.spill.is_some() || is_spilled_to() || is_dropped()) =>
+            {
+                "published blocks leave by `evict lru` alone, with no `evict by`, `spill` or `drop`"
+            }
+            Preempt::Leases { .. } if publishes => "it publishes its blocks, so its leases are not preempted",
             _ if pool.queue_every.is_some() && pool.admitted_by.is_some() => {
                 "an engine admits its queue, so it has no `queue … every`"
             }

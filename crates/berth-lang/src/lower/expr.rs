@@ -5,7 +5,7 @@ use super::types::{Type, Typed};
 use crate::check::place::{Misplaced, Place};
 use crate::error::{Error, Result, refuse};
 use crate::limits::MAX_AGGREGATE_TERMS;
-use crate::program::{BinaryOp, Expr, PoolFn, Position, StageFn};
+use crate::program::{BinaryOp, Expr, PoolFn, Position, StageFn, Var};
 use crate::syntax::ast::{self, ExprKind, Path};
 use crate::syntax::words::{self, CLAIM_VARIABLES, DISTRIBUTIONS, VARIABLES, meaning};
 
@@ -197,18 +197,18 @@ impl<'a> Lowering<'a> {
         if let Some(read) = meaning(&words::POOL_FUNCTIONS, function) {
             let path = subject("pool", 1)?;
             let pool = self.pool(path)?;
-            if matches!(read, PoolFn::BlockSize | PoolFn::Matched)
+            if matches!(read, PoolFn::BlockSize | PoolFn::Matched | PoolFn::Offloaded)
                 && self.program.pools[pool.declaration].block.is_none()
             {
                 refuse!(path.head.at, "`{function}` needs a pool with a `block`, outside a constant");
-            } else if read == PoolFn::Matched {
-                self.require_request_trace(at, "matched")?;
+            } else if matches!(read, PoolFn::Matched | PoolFn::Offloaded) {
+                self.require_request_trace(at, function)?;
             }
             Ok(Expr::Pool(read, pool))
         } else if let Some(read) = meaning(&words::STAGE_FUNCTIONS, function) {
             let stage = self.stage(subject("stage", 1)?)?;
-            if read == StageFn::BudgetLeft && !self.is_engine(&stage) {
-                refuse!(at, "only an engine has a `budget_left`");
+            if matches!(read, StageFn::BudgetLeft | StageFn::Backlog) && !self.is_engine(&stage) {
+                refuse!(at, "only an engine has a `{function}`");
             }
             Ok(Expr::Stage(read, stage))
         } else if function == "price" {
@@ -279,6 +279,9 @@ impl<'a> Lowering<'a> {
                 Some(member) => self.spend(at, member.extent()).map(|()| member),
                 None => refuse!(at, "`self` is a member's index, read in the entries of a family"),
             },
+            (_, Some(variable @ (Var::RequestClass | Var::RequestSessionHash)), _) => {
+                self.require_request_trace(at, name).map(|()| Expr::Var(variable))
+            }
             (_, Some(variable), _) => match words::spelling(&CLAIM_VARIABLES, variable) {
                 Some(bare) if self.scope.in_claim => refuse!(at, "a claim writes `{name}` as `{bare}`"),
                 _ => Ok(Expr::Var(variable)),

@@ -3,7 +3,7 @@
 use super::Lowering;
 use crate::check::place::Place;
 use crate::error::Result;
-use crate::program::{Preempt, Spill, Window};
+use crate::program::{Offload, Preempt, Spill, Window};
 use crate::syntax::ast::{self, PoolOption};
 
 impl<'a> Lowering<'a> {
@@ -46,6 +46,16 @@ impl<'a> Lowering<'a> {
                 let is_size = |units: f64| units >= 0.0 && units.is_finite();
                 self.program.pools[pool].state =
                     self.such_that(state, "a state must be finite, and 0 or more", is_size)?;
+            }
+            PoolOption::Publish(moment) => self.program.pools[pool].publish = Some(*moment),
+            PoolOption::Checkpoint(every) => {
+                self.program.pools[pool].checkpoint_every =
+                    Some(self.positive(every, "a checkpoint's interval")?);
+            }
+            PoolOption::Offload { cap, rate } => {
+                let (cap, rate) =
+                    (self.positive(cap, "an offload's size")?, self.positive(rate, "an offload's rate")?);
+                self.program.pools[pool].offload = Some(Offload { cap, rate });
             }
             _ => {}
         }

@@ -257,6 +257,9 @@ impl<'a> Lowering<'a> {
             admitted_by,
             window: None,
             state: 0.0,
+            publish: None,
+            checkpoint_every: None,
+            offload: None,
         });
         Ok(())
     }

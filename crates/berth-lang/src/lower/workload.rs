@@ -46,7 +46,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn require_request_trace(&self, at: Position, form: &str) -> Result<()> {
         if !matches!(self.ast.workload.arrive, ast::Arrive::Trace(_)) {
-            refuse!(at, "`{form}` reads a request's block hashes, and needs `arrive trace;`");
+            refuse!(at, "`{form}` reads a request of a trace, and needs `arrive trace;`");
         }
         Ok(())
     }

@@ -70,6 +70,8 @@ pub enum Var {
     RequestHit,
     RequestLoaded,
     RequestFinished,
+    RequestClass,
+    RequestSessionHash,
     Demand,
     Served,
     Arrived,
@@ -128,6 +130,7 @@ pub enum PoolFn {
     Allocated,
     BlockSize,
     Matched,
+    Offloaded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +142,7 @@ pub enum StageFn {
     EstLambda,
     EstRho,
     EstWait,
+    Backlog,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,6 +25,31 @@ pub struct Pool {
     pub window: Option<Window>,
     /// Units that each hold takes besides its tokens.
     pub state: f64,
+    /// When a hold shares the blocks of its prefill. Without it, only when the hold ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publish: Option<Publish>,
+    /// A window or state is also saved after each chunk of a prefill, and at multiples of this in a decode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_every: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offload: Option<Offload>,
+}
+
+/// The moment at which a chunk of a prefill enters the prefix cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Publish {
+    /// When it joins a batch, so that a request admitted to the same batch already finds it.
+    Scheduled,
+    /// When its iteration ends.
+    Computed,
+}
+
+/// Each member copies the prompts that it publishes to a second cache of `cap` units, and loads them back from
+/// there at `rate` units a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offload {
+    pub cap: f64,
+    pub rate: f64,
 }
 
 /// A share of each token's units, above 0 and at most 1, is kept only for the last `tokens` of a hold.

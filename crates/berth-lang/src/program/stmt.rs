@@ -98,6 +98,6 @@ pub struct Demand {
 pub enum Prefix {
     /// Keys and lengths.
     Chain(Vec<(Expr, Expr)>),
-    /// The block hashes of the session's request, then `(serial: inf)`.
+    /// What the session's request shares with others in its trace, then `(serial: inf)`.
     Trace,
 }

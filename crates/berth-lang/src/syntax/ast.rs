@@ -223,6 +223,12 @@ pub(crate) enum PoolOption<'a> {
         share: Option<Expr<'a>>,
     },
     State(Expr<'a>),
+    Publish(crate::program::Publish),
+    Checkpoint(Expr<'a>),
+    Offload {
+        cap: Expr<'a>,
+        rate: Expr<'a>,
+    },
 }
 
 /// In a queue, `name` is the word `serve` or `nic`.

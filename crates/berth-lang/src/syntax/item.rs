@@ -10,14 +10,26 @@ use super::walk;
 use crate::error::{Error, Result, refuse};
 use crate::limits::MAX_NAMES;
 use crate::options::Options;
-use crate::program::{Position, UnaryOp};
+use crate::program::{Position, Publish, UnaryOp};
 
 const ITEMS: [&str; 13] = [
     "use", "let", "def", "pool", "stage", "device", "engine", "queue", "kvt", "workload", "server", "gauge",
     "claim",
 ];
-const POOL_OPTIONS: [&str; 9] =
-    ["cap", "block", "evict", "queue", "preempt", "reserve", "spill", "window", "state"];
+const POOL_OPTIONS: [&str; 12] = [
+    "cap",
+    "block",
+    "evict",
+    "queue",
+    "preempt",
+    "reserve",
+    "spill",
+    "window",
+    "state",
+    "publish",
+    "checkpoint",
+    "offload",
+];
 /// The names of a run's own settings, which an input may not take.
 const SETTINGS: [&str; 11] =
     ["horizon", "warmup", "seed", "arrivals", "trace", "json", "dump", "def", "instance", "format", "out"];
@@ -251,6 +263,18 @@ impl<'a> Parser<'a> {
                 PoolOption::Spill { pool, stage, work, when: self.parenthesised()? }
             }
             "window" => PoolOption::Window { tokens: self.parenthesised()?, share: self.clause("share")? },
+            "publish" => PoolOption::Publish(match self.one_of(&["scheduled", "computed"])?.text {
+                "scheduled" => Publish::Scheduled,
+                _ => Publish::Computed,
+            }),
+            "checkpoint" => {
+                self.expect("every").and_then(|()| self.parenthesised()).map(PoolOption::Checkpoint)?
+            }
+            "offload" => {
+                let cap = self.parenthesised()?;
+                self.expect("rate")?;
+                PoolOption::Offload { cap, rate: self.parenthesised()? }
+            }
             _ => PoolOption::State(self.parenthesised()?),
         })
     }

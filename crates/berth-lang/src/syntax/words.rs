@@ -29,7 +29,7 @@ pub(crate) const UNARY_FUNCTIONS: [(&str, UnaryOp); 6] = [
     ("ln", UnaryOp::Ln),
 ];
 
-pub(crate) const POOL_FUNCTIONS: [(&str, PoolFn); 8] = [
+pub(crate) const POOL_FUNCTIONS: [(&str, PoolFn); 9] = [
     ("used", PoolFn::Used),
     ("free", PoolFn::Free),
     ("queued", PoolFn::Queued),
@@ -38,9 +38,10 @@ pub(crate) const POOL_FUNCTIONS: [(&str, PoolFn); 8] = [
     ("allocated", PoolFn::Allocated),
     ("blocksize", PoolFn::BlockSize),
     ("matched", PoolFn::Matched),
+    ("offloaded", PoolFn::Offloaded),
 ];
 
-pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 7] = [
+pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 8] = [
     ("queue", StageFn::Queue),
     ("busy", StageFn::Busy),
     ("work", StageFn::Work),
@@ -48,6 +49,7 @@ pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 7] = [
     ("est_lambda", StageFn::EstLambda),
     ("est_rho", StageFn::EstRho),
     ("est_wait", StageFn::EstWait),
+    ("backlog", StageFn::Backlog),
 ];
 
 pub(crate) const SUMMARIES: [(&str, Summary); 5] = [
@@ -68,7 +70,7 @@ pub(crate) const DISTRIBUTIONS: [(&str, Distribution); 6] = [
 ];
 
 /// Context variables as everything but a claim spells them.
-pub(crate) const VARIABLES: [(&str, Var); 31] = [
+pub(crate) const VARIABLES: [(&str, Var); 33] = [
     ("now", Var::Now),
     ("waited", Var::Waited),
     ("size", Var::Size),
@@ -100,6 +102,8 @@ pub(crate) const VARIABLES: [(&str, Var); 31] = [
     ("request.hit", Var::RequestHit),
     ("request.loaded", Var::RequestLoaded),
     ("request.finished", Var::RequestFinished),
+    ("request.class", Var::RequestClass),
+    ("request.session_hash", Var::RequestSessionHash),
 ];
 
 /// The variables of a claim over iterations.
@@ -156,9 +160,10 @@ pub(crate) fn is_reserved(word: &str) -> bool {
 }
 
 /// Whether a definition or a parameter of this name would rewrite the language's own words.
-/// `matched` is an extension, so a 0.1.5 program may define it.
+/// A function that is an extension is not one, so a 0.1.5 program may define it.
 pub(crate) fn is_keyword(word: &str) -> bool {
     is_reserved(word)
-        || word != "matched" && functions().chain(names(&DISTRIBUTIONS)).any(|name| name == word)
+        || !matches!(word, "matched" | "offloaded" | "backlog")
+            && functions().chain(names(&DISTRIBUTIONS)).any(|name| name == word)
         || KEYWORDS.split(' ').any(|keyword| keyword == word)
 }

@@ -6,11 +6,12 @@ use super::text::Text;
 use super::{CHOSEN_REPLICA, PREFILL_QUEUE, SERVING_QUEUE, Source};
 use crate::deployment::Group;
 use crate::features::Features;
+use crate::workload::Workload;
 
 /// The handshake before a transfer of KV.
 const TRANSFER_LATENCY_S: f64 = 0.002;
 /// The attribute that holds the index of a request's prefill replica.
-const CHOSEN_PREFILLER: &str = "i";
+pub(crate) const CHOSEN_PREFILLER: &str = "i";
 
 /// The pools of a deployment.
 pub(super) struct Pools<'a> {
@@ -25,6 +26,7 @@ impl<'a> Pools<'a> {
             engine: Engine::new(source, replica, role),
             replicas: group.replicas - deployment.features.spare,
             features: &deployment.features,
+            workload: source.workload,
         };
         let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
         let role = if prefill.is_some() { Role::Decode } else { Role::Both };
@@ -74,6 +76,7 @@ struct Pool<'a> {
     /// Those that are up, so without the spares.
     replicas: u32,
     features: &'a Features,
+    workload: &'a Workload<'a>,
 }
 
 impl Pool<'_> {
@@ -85,6 +88,7 @@ impl Pool<'_> {
     fn write_queue(&self, out: &mut Text) {
         let (queue, role) = (self.engine.queue(), self.engine.role);
         let entry = if role == Role::Prefill { "prefill" } else { "decode" };
+        self.router(&self.size_name()).write_declarations(out, &self.size_name());
         out.block(format!("queue {queue}[{}] : {entry}", self.size_name()), |out| {
             self.engine.write(out);
             if role != Role::Both {
@@ -112,8 +116,11 @@ impl Pool<'_> {
     }
 
     fn write_choice(&self, out: &mut Text, member: &str) {
-        let (queue, ready) = (self.engine.queue(), &self.size_name());
-        Router { routing: self.features.routing, queue, ready, cache: &self.engine.cache }
-            .write_choice(out, member);
+        self.router(&self.size_name()).write_choice(out, member);
+    }
+
+    fn router<'r>(&'r self, ready: &'r str) -> Router<'r> {
+        let (queue, cache) = (self.engine.queue(), &self.engine.cache);
+        Router { routing: self.features.routing, queue, ready, cache, workload: self.workload }
     }
 }

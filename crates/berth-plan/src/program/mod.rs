@@ -23,6 +23,8 @@ use crate::deployment::{Deployment, Running};
 use crate::error::{Error, Result, within};
 use crate::fleet::Fleet;
 use crate::workload::Workload;
+pub(crate) use cache::Offload;
+pub(crate) use engine_pool::CHOSEN_PREFILLER;
 use engine_pool::Pools;
 use text::Text;
 
@@ -76,7 +78,11 @@ pub fn emit_program(deployment: &Deployment, workload: &Workload, slowdown: f64,
     let trace_file = emitted_trace_name(path);
     let text =
         Source { deployment, running: &running, workload, slowdown }.text(&title, Some(&trace_file))?;
-    berth_files::write_with(path.with_file_name(&trace_file), |out| workload.trace.write_csv(out))
+    let with_prefix = workload
+        .shared_prefix_tokens
+        .map(|tokens| workload.trace.as_ref().clone().with_common_prefix(tokens));
+    let trace = with_prefix.as_ref().unwrap_or(&workload.trace);
+    berth_files::write_with(path.with_file_name(&trace_file), |out| trace.write_csv(out))
         .and_then(|()| berth_files::write(path, text))
         .map_err(|error| Error::Unwritable(error.to_string()))
 }

@@ -1,11 +1,34 @@
-//! Writes the choice of a replica.
+//! Writes the choice of a replica, by the rules of real routers.
 
 use super::cache::CacheTiers;
 use super::text::Text;
 use crate::features::Routing;
+use crate::workload::Workload;
 
 /// Under cache affinity, a whole cached prompt is worth waiting behind this many more requests.
 const AFFINITY_REQUESTS: u32 = 8;
+
+/// The defaults of `cache_aware` in sglang-router 0.3.2. Its tree of text is trimmed only when it is far larger
+/// than any cache.
+const SGLANG_LOAD_GAP: u32 = 64;
+const SGLANG_LOAD_RATIO: f64 = 1.5;
+const SGLANG_LEAST_MATCH: f64 = 0.3;
+const SGLANG_RECORD: Record = Record { tokens: 16_000_000, block_tokens: 1 };
+
+/// llm-d's default weights, and its record of 31,250 blocks for each replica.
+const LLM_D_MATCH_WEIGHT: u32 = 3;
+const LLM_D_QUEUE_WEIGHT: u32 = 2;
+const LLM_D_KV_WEIGHT: u32 = 2;
+const LLM_D_RECORD: Record = Record { tokens: 31_250 * 64, block_tokens: 64 };
+
+/// What Dynamo credits a block in CPU memory with, where one on the accelerator counts as 1.
+const DYNAMO_CPU_CREDIT: f64 = 0.75;
+
+/// A router's own record of the prompts that it has sent to each replica. It never learns of evictions.
+struct Record {
+    tokens: u32,
+    block_tokens: u32,
+}
 
 /// The router in front of one pool of replicas.
 pub(super) struct Router<'a> {
@@ -15,29 +38,132 @@ pub(super) struct Router<'a> {
     /// An expression for how many of the family's members, counted from the first, take requests.
     pub(super) ready: &'a str,
     pub(super) cache: &'a CacheTiers,
+    pub(super) workload: &'a Workload<'a>,
 }
 
 impl Router<'_> {
-    /// Writes the statement that sets the attribute `member` to the chosen replica.
-    pub(super) fn write_choice(&self, out: &mut Text, member: &str) {
-        let Self { queue, ready, .. } = self;
-        let load = format!("holders({queue}[{member}].seats) + queued({queue}[{member}].seats)");
+    /// The rule that applies to this pool. Without sessions or a cache to aim at, a rule that looks for them
+    /// goes in turn or by load.
+    fn rule(&self) -> Routing {
         match self.routing {
+            Routing::Session if self.workload.trace.turns.is_none() => Routing::RoundRobin,
+            Routing::RoundRobin => Routing::RoundRobin,
+            Routing::Session if self.cache.computes_prompts => Routing::Session,
+            rule if self.cache.shares_prefixes() => rule,
+            _ => Routing::LeastLoad,
+        }
+    }
+
+    /// Writes what the router keeps for each of the family's `size` members.
+    pub(super) fn write_declarations(&self, out: &mut Text, size: &str) {
+        let Record { tokens, block_tokens } = match self.rule() {
+            Routing::Sglang => SGLANG_RECORD,
+            Routing::LlmD => LLM_D_RECORD,
+            _ => return,
+        };
+        let cap = tokens.max(self.workload.longest_tokens().next_multiple_of(block_tokens));
+        out.line("// The router's record of the prompts that it has sent to each replica. It never learns of evictions.");
+        out.line(format!("pool sent[{size}] {{ cap {cap}; block {block_tokens}; publish computed; }}\n"));
+    }
+
+    /// Writes the statements that set the attribute `member` to the chosen replica.
+    pub(super) fn write_choice(&self, out: &mut Text, member: &str) {
+        let (ready, load) = (self.ready, self.load(member));
+        match self.rule() {
             Routing::RoundRobin => {
                 out.line("// Round robin.");
                 out.line(format!("set {member} = serial - floor(serial, {ready});"));
             }
-            Routing::CacheAffinity if self.cache.shares_prefixes() => {
-                out.line(format!(
-                    "// Cache affinity: a prompt that is wholly cached outweighs {AFFINITY_REQUESTS} requests of load."
-                ));
-                out.line(format!("choose {member} in {ready} by ({load}"));
-                out.line(format!("  - {AFFINITY_REQUESTS} * matched({queue}[{member}].kv) / new);"));
-            }
-            Routing::LeastLoad | Routing::CacheAffinity => {
+            Routing::LeastLoad => {
                 out.line("// Least load.");
                 out.line(format!("choose {member} in {ready} by ({load});"));
             }
+            Routing::Session => {
+                out.line("// A session's id is hashed to a replica, whatever the load.");
+                out.line(format!("set {member} = floor(request.session_hash * {ready});"));
+            }
+            Routing::CacheAffinity => self.write_cache_affinity(out, member),
+            Routing::Sglang => self.write_sglang(out, member),
+            Routing::LlmD => self.write_llm_d(out, member),
+            Routing::Dynamo => self.write_dynamo(out, member),
         }
     }
+
+    /// A replica's requests, running or waiting.
+    fn load(&self, member: &str) -> String {
+        format!("holders({0}[{member}].seats) + queued({0}[{member}].seats)", self.queue)
+    }
+
+    /// The prompt tokens that a replica has cached, with those in CPU memory at this credit.
+    fn cached(&self, member: &str, cpu_credit: f64) -> String {
+        let kv = format!("{}[{member}].kv", self.queue);
+        match self.cache.offloads() {
+            true => format!("matched({kv}) + {cpu_credit} * max(0, offloaded({kv}) - matched({kv}))"),
+            false => format!("matched({kv})"),
+        }
+    }
+
+    fn write_cache_affinity(&self, out: &mut Text, member: &str) {
+        out.line(format!(
+            "// Cache affinity: a prompt that is wholly cached outweighs {AFFINITY_REQUESTS} requests of load."
+        ));
+        out.line(format!("choose {member} in {} by ({}", self.ready, self.load(member)));
+        out.line(format!("  - {AFFINITY_REQUESTS} * ({}) / new);", self.cached(member, 1.0)));
+    }
+
+    fn write_sglang(&self, out: &mut Text, member: &str) {
+        let (ready, least, most) = (self.ready, self.load(member), self.load("busiest"));
+        out.line(
+            "// SGLang's router takes the longest match, unless that is short or the loads are far apart.",
+        );
+        out.line(format!("choose {member} in {ready} by ({least});"));
+        out.line(format!("choose busiest in {ready} by (-({most}));"));
+        out.line(format!("set least_load = {least};\nset most_load = {most};"));
+        let is_balanced = format!(
+            "most_load - least_load <= {SGLANG_LOAD_GAP} || most_load <= {SGLANG_LOAD_RATIO} * least_load"
+        );
+        out.block(format!("if ({is_balanced})"), |out| {
+            out.line(format!("choose closest in {ready} by (-matched(sent[closest]));"));
+            out.line(format!(
+                "if (matched(sent[closest]) > {SGLANG_LEAST_MATCH} * new) {{ set {member} = closest; }}"
+            ));
+        });
+        write_recording(out, member);
+    }
+
+    fn write_llm_d(&self, out: &mut Text, member: &str) {
+        let Self { queue, ready, .. } = self;
+        let (waiting, kv) =
+            (|member: &str| format!("queued({queue}[{member}].seats)"), format!("{queue}[{member}].kv"));
+        out.line("// llm-d takes the highest score of prefix match, short queue and free KV.");
+        out.line(format!("choose shortest in {ready} by ({});", waiting("shortest")));
+        out.line(format!("choose longest in {ready} by (-{});", waiting("longest")));
+        out.line(format!("set queue_range = max(1, {} - {});", waiting("longest"), waiting("shortest")));
+        out.line(format!(
+            "choose {member} in {ready} by (-({LLM_D_MATCH_WEIGHT} * matched(sent[{member}]) / new"
+        ));
+        out.line(format!(
+            "  + {LLM_D_QUEUE_WEIGHT} * ({} - {}) / queue_range",
+            waiting("longest"),
+            waiting(member)
+        ));
+        out.line(format!("  + {LLM_D_KV_WEIGHT} * free({kv}) / (free({kv}) + used({kv}))));"));
+        write_recording(out, member);
+    }
+
+    fn write_dynamo(&self, out: &mut Text, member: &str) {
+        let Self { queue, ready, .. } = self;
+        out.line(
+            "// Dynamo's KV router takes the least of the prefill to be done there and the KV in use there.",
+        );
+        out.line(format!(
+            "choose {member} in {ready} by (backlog({queue}[{member}]) + used({queue}[{member}].kv)"
+        ));
+        out.line(format!("  + new - ({}));", self.cached(member, DYNAMO_CPU_CREDIT)));
+    }
+}
+
+/// Enters the prompt in the router's record. That takes no time.
+fn write_recording(out: &mut Text, member: &str) {
+    out.line(format!("hold sent[{member}] (cost(sent, new)) prefix trace {{ }} cache (cost(sent, new));"));
 }

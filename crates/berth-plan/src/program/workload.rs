@@ -6,6 +6,9 @@ use crate::workload::Workload;
 /// Without `trace_file`, the simulator is handed the requests in memory.
 pub(super) fn write_arrivals(out: &mut Text, workload: &Workload, trace_file: Option<&str>) {
     out.line("// Each request of the trace sets `new`, its prompt, and `out`, its output.");
+    if workload.trace.turns.is_some() {
+        out.line("// A turn of one of the trace's sessions is sent only after the answer that it follows, and its pause.");
+    }
     out.block("workload", |out| {
         if let Some(file) = trace_file {
             out.line(format!("trace \"{file}\";"));
@@ -28,7 +31,14 @@ pub(super) struct Precedence {
 }
 
 impl Precedence {
-    pub(super) fn of(_workload: &Workload) -> Self {
+    pub(super) fn of(workload: &Workload) -> Self {
+        if workload.has_priorities() {
+            return Self {
+                admission: "queue by (request.class, serial);",
+                preemption: "preempt by (-request.class, -serial) requeue tail;",
+                explanation: "// Out of KV, the newest request of the least urgent class loses its blocks and waits again.",
+            };
+        }
         Self {
             admission: "queue fifo;",
             preemption: "preempt lifo;",

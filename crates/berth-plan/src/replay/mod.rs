@@ -1,5 +1,7 @@
 //! One fleet on one trace.
 
+mod assumptions;
+mod cache;
 mod judge;
 mod samples;
 mod served;
@@ -9,19 +11,28 @@ use std::ops::ControlFlow;
 
 use berth_lang::program::Program;
 use berth_sim::{Answer, Keep, Observer, Report, Run, Snapshot};
+use berth_traffic::Prefixes;
 use serde::{Deserialize, Serialize};
 
 use crate::deployment::{Deployment, Running};
 use crate::error::{Error, Result, within};
+use crate::features::Routing;
 use crate::fleet::Fleet;
-use crate::program::{CHOSEN_REPLICA, Source};
+use crate::program::{CHOSEN_PREFILLER, CHOSEN_REPLICA, Offload, Source};
 use crate::workload::Workload;
+pub(crate) use assumptions::cache_assumptions;
+pub use cache::{CacheCurve, CachePoint, CacheSummary};
+use cache::{CacheHistory, Lookup};
 use judge::Judge;
 use samples::Rows;
 pub use samples::{ReplicaSample, Sample};
 pub use served::{Served, write_requests_csv};
 pub use summary::Summary;
 
+/// The most requests of a replay. With its trace, one takes about 100 bytes, or 350 where prompts share prefixes,
+/// so that a replay stays under 2 GB.
+const MAX_REQUESTS: usize = 15_000_000;
+const MAX_SHARING_REQUESTS: usize = 5_000_000;
 /// The most samples of a replay, counting each replica's.
 const MAX_REPLICA_SAMPLES: usize = 2_000_000;
 /// Enough to draw a line across a page.
@@ -44,7 +55,7 @@ impl Default for ReplayOptions {
 }
 
 impl ReplayOptions {
-    /// With enough samples to draw a replay that lasts about this long, as [`Summary::duration_s`] tells.
+    /// With enough samples to draw a replay that lasts about this long, as [`Summary::end_s`] tells.
     pub fn with_timeline(self, duration_s: f64) -> Self {
         Self { sample_interval_s: Some((duration_s / TIMELINE_SAMPLES).max(1e-3)), ..self }
     }
@@ -57,16 +68,33 @@ pub struct Replay {
     pub slowdown: f64,
     #[serde(flatten)]
     pub summary: Summary,
-    /// The answered requests, in the order of the trace.
+    /// The answered requests that count, in the order of the trace.
     #[serde(skip)]
     pub served: Vec<Served>,
     #[serde(skip)]
     pub samples: Vec<Sample>,
+    /// Worked out for a replay that takes samples, if it has a prefix cache.
+    #[serde(skip)]
+    pub cache_curve: Option<CacheCurve>,
 }
 
 pub fn replay(deployment: &Deployment, workload: &Workload, options: &ReplayOptions) -> Result<Replay> {
     workload.check()?;
     replay_running(deployment, &deployment.start(workload)?, workload, options)
+}
+
+/// Refuses more requests than a replay has memory for.
+pub fn check_replay_size(requests: u64, shares_prefixes: bool) -> Result<()> {
+    let most = if shares_prefixes { MAX_SHARING_REQUESTS } else { MAX_REQUESTS } as u64;
+    if requests <= most {
+        return Ok(());
+    }
+    let [requests, most] = [requests, most].map(berth_files::thousands);
+    let kind = if shares_prefixes { " that share prefixes" } else { "" };
+    Err(Error::new(format!(
+        "a replay takes at most {most} requests{kind}, not {requests}; lower --requests, or cut the trace with \
+         --window, as in --window busiest:1h"
+    )))
 }
 
 pub(crate) fn replay_running(
@@ -78,23 +106,27 @@ pub(crate) fn replay_running(
     let ReplayOptions { slowdown, sample_interval_s, horizon_s } = *options;
     sample_interval_s
         .map_or(Ok(()), |interval_s| within("the seconds between samples", interval_s, 1e-3..=1e9))?;
+    let requests = workload.trace.requests.len();
+    check_replay_size(requests as u64, workload.shares_prefixes())?;
     let program = compile(&Source { deployment, running, workload, slowdown }, horizon_s)?;
+    let prefixes = running.caches_prefixes.then(|| workload.prefixes()).flatten();
     let replicas =
         deployment.serving.replicas + deployment.prefill.as_ref().map_or(0, |group| group.replicas);
+    let attribute = |name: &str| program.attributes.iter().position(|other| other == name);
+    let chosen = attribute(CHOSEN_REPLICA).expect("the program routes");
     let mut recorder = Recorder {
         workload,
-        chosen: program
-            .attributes
-            .iter()
-            .position(|name| name == CHOSEN_REPLICA)
-            .expect("the program routes"),
-        served: vec![Served::default(); workload.trace.requests.len()],
+        chosen,
+        chosen_for_prompt: attribute(CHOSEN_PREFILLER).unwrap_or(chosen),
+        served: vec![Served::default(); requests],
+        lookups: vec![Lookup::default(); if prefixes.is_some() { requests } else { 0 }],
         sample_interval_s,
         most_snapshots: MAX_REPLICA_SAMPLES / replicas as usize,
         snapshots: Vec::new(),
+        has_seen_all: false,
     };
-    let report = run(&program, workload, &mut recorder)?;
-    let Recorder { mut served, snapshots, most_snapshots, .. } = recorder;
+    let report = run(&program, workload, prefixes.as_ref(), &mut recorder)?;
+    let Recorder { mut served, lookups, snapshots, most_snapshots, .. } = recorder;
     if report.stopped {
         let most = berth_files::thousands(most_snapshots as u64);
         return Err(Error::new(format!("the replay needs more than {most} samples; take them less often")));
@@ -107,8 +139,43 @@ pub(crate) fn replay_running(
     let sample =
         |at: Snapshot| Sample { time_s: at.time, replicas: serving.read(&at), prefill: prefill.read(&at) };
     let fleet = Fleet::new(deployment, running, workload);
-    let summary = Summary::new(&served, workload, &report, &serving).priced(fleet.price_hr);
-    Ok(Replay { fleet, slowdown, summary, served, samples: snapshots.into_iter().map(sample).collect() })
+    let mut summary = Summary::new(&served, workload, &report, &serving).priced(fleet.price_hr);
+    if summary.requests == 0 && horizon_s.is_none() {
+        let end_s = report.end;
+        return Err(Error::new(format!(
+            "no request is sent after the warm-up, as the replay ends at {end_s:.0}s; shorten --warmup or raise --requests"
+        )));
+    }
+    let mut cache_curve = None;
+    if let Some(prefixes) = &prefixes {
+        let (pool, keeps_outputs) =
+            (&running.prefill.as_ref().unwrap_or(&running.serving).pool, running.prefill.is_none());
+        let history = CacheHistory {
+            workload,
+            prefixes,
+            served: &served,
+            lookups: &lookups,
+            block_tokens: pool.block,
+            keeps_outputs,
+        };
+        summary.prefix_cache = Some(history.summary());
+        // CPU memory repeats what the accelerator holds, and a cached token takes no room in sliding layers.
+        let units = Offload::of(deployment, running)
+            .map_or(pool.capacity, |offload| offload.capacity.max(pool.capacity));
+        let tokens = if pool.window_share < 1.0 { units / (1.0 - pool.window_share) } else { units };
+        let caches =
+            deployment.prefill.as_ref().unwrap_or(&deployment.serving).replicas - deployment.features.spare;
+        cache_curve = sample_interval_s.map(|_| history.curve(tokens, caches));
+    }
+    served.retain(|served| served.counts);
+    Ok(Replay {
+        fleet,
+        slowdown,
+        summary,
+        served,
+        samples: snapshots.into_iter().map(sample).collect(),
+        cache_curve,
+    })
 }
 
 /// How a fleet fared against the targets.
@@ -126,13 +193,15 @@ pub(crate) fn at_slow_end(deployment: &Deployment, workload: &Workload) -> Resul
     let running = deployment.start(workload)?;
     let source = Source { deployment, running: &running, workload, slowdown: running.evidence.slowdown() };
     let mut judge = Judge::new(workload);
-    let report = run(&compile(&source, None)?, workload, &mut judge)?;
+    let prefixes = running.caches_prefixes.then(|| workload.prefixes()).flatten();
+    let report = run(&compile(&source, None)?, workload, prefixes.as_ref(), &mut judge)?;
     let seats = Rows::serving(&report, running.serving.pool.capacity).seats;
     let requests = workload.trace.requests.len();
     Ok(Held {
-        passed: !judge.lost && judge.answered == requests,
+        passed: judge.passed(),
         survived: judge.answered as f64 / requests as f64,
-        had_idle_replica: seats.last().is_some_and(|&row| report.pools[row].admissions == 0),
+        had_idle_replica: deployment.features.routing != Routing::Session
+            && seats.last().is_some_and(|&row| report.pools[row].admissions == 0),
     })
 }
 
@@ -141,10 +210,19 @@ fn compile(source: &Source, horizon: Option<f64>) -> Result<Program> {
     berth_lang::compile(&source.text("", None)?, &options).map_err(Error::new)
 }
 
-fn run(program: &Program, workload: &Workload, observer: &mut dyn Observer) -> Result<Report> {
+fn run(
+    program: &Program,
+    workload: &Workload,
+    prefixes: Option<&Prefixes>,
+    observer: &mut dyn Observer,
+) -> Result<Report> {
     let interrupt = || workload.interrupt.is_some_and(|interrupted| interrupted());
-    let run =
-        Run::new(program).trace(&workload.trace).keep(Keep::Nothing).observer(observer).interrupt(&interrupt);
+    let run = Run::new(program)
+        .trace(&workload.trace)
+        .prefixes(prefixes)
+        .keep(Keep::Nothing)
+        .observer(observer)
+        .interrupt(&interrupt);
     run.run().map_err(|error| if error.interrupted { Error::Interrupted } else { Error::new(error.message) })
 }
 
@@ -152,16 +230,30 @@ struct Recorder<'a> {
     workload: &'a Workload<'a>,
     /// The attribute that holds the replica's index.
     chosen: usize,
+    /// The same for the replica that computes the prompt, which in a split is another.
+    chosen_for_prompt: usize,
     served: Vec<Served>,
+    /// Empty without a prefix cache.
+    lookups: Vec<Lookup>,
     sample_interval_s: Option<f64>,
     most_snapshots: usize,
     snapshots: Vec<Snapshot>,
+    /// Only the fade-out is left, of which no samples are kept.
+    has_seen_all: bool,
 }
 
 impl Observer for Recorder<'_> {
     fn answered(&mut self, answer: &Answer<'_>) -> ControlFlow<()> {
         self.served[answer.serial as usize] =
             Served::new(answer, &self.workload.trace, answer.attributes[self.chosen] as u16);
+        if let Some(lookup) = self.lookups.get_mut(answer.serial as usize) {
+            *lookup = Lookup::new(answer.attributes[self.chosen_for_prompt] as u32, answer.cache_use);
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn counting_ended(&mut self) -> ControlFlow<()> {
+        self.has_seen_all = true;
         ControlFlow::Continue(())
     }
 
@@ -170,7 +262,9 @@ impl Observer for Recorder<'_> {
     }
 
     fn snapshot(&mut self, snapshot: &Snapshot) -> ControlFlow<()> {
-        if self.snapshots.len() == self.most_snapshots {
+        if self.has_seen_all {
+            return ControlFlow::Continue(());
+        } else if self.snapshots.len() == self.most_snapshots {
             return ControlFlow::Break(());
         }
         self.snapshots.push(snapshot.clone());

@@ -24,6 +24,8 @@ pub struct Served {
     pub output_tokens: u32,
     /// Prompt tokens found in the prefix cache.
     pub cached_tokens: u32,
+    /// False for a request of the warm-up or the fade-out.
+    pub(super) counts: bool,
 }
 
 impl Served {
@@ -39,7 +41,8 @@ impl Served {
             end_s: answer.end,
             prompt_tokens: request.prompt_tokens,
             output_tokens: request.output_tokens,
-            cached_tokens: answer.cached_tokens as u32,
+            cached_tokens: answer.cache_use.hit as u32,
+            counts: answer.counts,
         }
     }
 

@@ -1,7 +1,5 @@
 //! Closed-form bounds. Each errs on the side of the fleet, so what they discard cannot pass.
 
-use std::collections::HashMap;
-
 use berth_physics::{Batch, Replica};
 
 use crate::deployment::Running;
@@ -121,24 +119,11 @@ impl<'a> Demand<'a> {
     }
 }
 
-/// A block can be cached only if another prompt has it too.
+/// A token can be cached only if another request has it too.
 fn fresh_tokens(workload: &Workload, prefix_caching: bool) -> Vec<f64> {
-    let requests = &workload.trace.requests;
-    let hashes = workload.trace.hashes.as_ref().filter(|_| prefix_caching);
-    let mut uses = HashMap::<u64, u32>::new();
-    if let Some(hashes) = hashes {
-        (0..requests.len())
-            .flat_map(|index| hashes.of(index))
-            .for_each(|&id| *uses.entry(id).or_default() += 1);
-    }
-    let shared = |index: usize| match hashes {
-        Some(hashes) => {
-            hashes.of(index).iter().take_while(|id| uses[id] > 1).count() as f64
-                * f64::from(hashes.block_tokens())
-        }
-        None => workload.shared_prefix_tokens.filter(|_| prefix_caching).map_or(0.0, f64::from),
-    };
-    (requests.iter().enumerate())
-        .map(|(index, r)| (f64::from(r.prompt_tokens) - shared(index)).max(1.0))
+    let reusable = workload.prefixes().filter(|_| prefix_caching).map(|prefixes| prefixes.most_reusable());
+    let shared = |index: usize| reusable.as_ref().map_or(0, |tokens| tokens[index]);
+    (workload.trace.requests.iter().enumerate())
+        .map(|(index, request)| f64::from(request.prompt_tokens.saturating_sub(shared(index)).max(1)))
         .collect()
 }

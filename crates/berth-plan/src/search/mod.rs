@@ -69,7 +69,7 @@ impl Plan {
     pub fn replay_shown(&self, workload: &Workload) -> Result<Option<Replay>> {
         let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()) else { return Ok(None) };
         let options =
-            ReplayOptions::default().with_timeline(shown.summary.duration_s.max(self.traffic.duration_s));
+            ReplayOptions::default().with_timeline(shown.summary.end_s().max(self.traffic.duration_s));
         replay::replay(&shown.deployment, &with_bounded_wait(workload)?, &options).map(Some)
     }
 }

@@ -5,5 +5,6 @@ mod features;
 mod launch;
 mod scaling_policy;
 mod search;
+mod sessions;
 mod setup;
 mod sweep;

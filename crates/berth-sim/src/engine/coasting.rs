@@ -55,9 +55,7 @@ pub(super) fn set_off(world: &mut World<'_>, index: usize) -> Result<bool> {
     }
     let queue = engine.queues.iter().map(|&pool| &world.pools[pool]).find(|pool| !pool.queue().is_empty());
     let awake = queue.filter(|pool| !pool.asleep);
-    if awake
-        .is_some_and(|pool| !pool.spec.queue_by.is_empty() || !engine.is_late(&pool.queue()[0], world.now))
-    {
+    if awake.is_some_and(|pool| !pool.selects_front() || !engine.is_late(&pool.queue()[0], world.now)) {
         return Ok(false);
     }
     let steady = awake.is_none();

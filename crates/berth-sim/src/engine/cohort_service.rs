@@ -1,6 +1,6 @@
 //! Putting the cohort in a batch, where that gives what serving its members one by one would.
 
-use berth_lang::program::Phase;
+use berth_lang::program::{Phase, Publish};
 
 use super::cohort::Growth;
 use crate::error::Result;
@@ -31,6 +31,9 @@ pub(super) fn serve_cohort(
             tokens += want;
             commutes &=
                 want == f64::from(want as u32) && (job.growing.is_none() || job.growing == engine.memory);
+            // A chunk that is published may share blocks that the cohort's growth would have evicted.
+            commutes &= job.phase == Phase::Decode
+                || job.growing.is_none_or(|pool| world.pools[pool].spec.publish != Some(Publish::Scheduled));
             if let Some(part) = job.growing.and_then(|pool| task.part(pool)) {
                 more += engine
                     .shape
@@ -69,7 +72,7 @@ fn preempt_last(world: &mut World<'_>, index: usize) -> Result<bool> {
     let (task, pool) = (&world.tasks[id], &world.pools[memory]);
     let is_plain_request = task.root == id && task.holds.iter().all(|hold| hold.kind != HoldKind::Body);
     if !engine.code.preempts_last
-        || !pool.cache().is_empty()
+        || pool.has_cache()
         || pool.spec.reserve_held
         || !is_plain_request
         || task.job.stalled

@@ -1,6 +1,6 @@
 //! Starting and ending an iteration.
 
-use berth_lang::program::{Phase, attribute};
+use berth_lang::program::{Phase, Publish, attribute};
 
 use super::batch::{Batch, Grant};
 use super::{Engine, Flight};
@@ -8,6 +8,7 @@ use crate::claims;
 use crate::error::{Result, fail};
 use crate::eval::{Locals, Scope};
 use crate::limits::EPSILON;
+use crate::rules::publishing;
 use crate::state::World;
 use crate::state::calendar::Event;
 
@@ -117,6 +118,9 @@ pub(crate) fn end_iteration(world: &mut World<'_>, index: usize) -> Result {
         if is_done {
             world.stages[engine.stage].complete(now, job.created, job.created);
             world.wake(id)?;
+        }
+        if job.phase == Phase::Prefill {
+            publishing::prefill_reaches(world, id, Publish::Computed, job.final_position - job.remaining)?;
         }
     }
     let engine = &mut world.engines[index];

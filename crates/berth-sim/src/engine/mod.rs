@@ -143,6 +143,13 @@ impl<'a> Engine<'a> {
         self.residents.iter().fold(self.cohort.remaining(), |sum, &(_, id)| sum + tasks[id].job.remaining)
     }
 
+    /// The prompt tokens that its waiters and residents have yet to compute.
+    pub(crate) fn backlog(&self, world: &World<'_>) -> f64 {
+        let jobs = self.residents.iter().map(|&(_, id)| &world.tasks[id].job);
+        let of_residents: f64 = jobs.filter(|job| job.phase == Phase::Prefill).map(|job| job.remaining).sum();
+        self.queues.iter().fold(of_residents, |sum, &pool| sum + world.pools[pool].backlog())
+    }
+
     /// The budget that all residents together would use.
     fn demand(&self, tasks: &Tasks<'_>, chunk: f64) -> f64 {
         self.residents.iter().fold(self.cohort.len() as f64, |sum, &(_, id)| sum + tasks[id].job.want(chunk))

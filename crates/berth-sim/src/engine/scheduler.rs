@@ -1,6 +1,6 @@
 //! Running an engine's schedule: who gets tokens in the next iteration.
 
-use berth_lang::program::{Expr, Phase, Schedule, Var};
+use berth_lang::program::{Expr, Phase, Publish, Schedule, Var};
 use smallvec::SmallVec;
 
 use super::analysis::reads_only;
@@ -12,7 +12,7 @@ use crate::error::{Result, fail, placed};
 use crate::eval::{Keys, Locals, Scope, compare};
 use crate::limits::EPSILON;
 use crate::rules::growth::{self, Growth};
-use crate::rules::{admission, settling};
+use crate::rules::{admission, publishing, settling};
 use crate::state::World;
 use crate::state::task::{Order, State, TaskId};
 
@@ -286,6 +286,10 @@ fn serve(world: &mut World<'_>, index: usize, id: TaskId, only: Option<&Expr>) -
     }
     engine.attempt.grants.push(Grant { task: id, tokens, progress });
     engine.attempt.left -= tokens;
+    if is_prefill {
+        let position = job.final_position - (job.remaining - progress);
+        publishing::prefill_reaches(world, id, Publish::Scheduled, position)?;
+    }
     Ok(if takes_all { Next::Stop } else { Next::Continue })
 }
 

@@ -3,14 +3,15 @@
 use berth_lang::program::attribute;
 use smallvec::SmallVec;
 
-use super::{eviction, prefixes, sessions, ticks};
+use super::{eviction, prefixes, publishing, sessions, ticks};
 use crate::code::HoldCode;
 use crate::error::{Result, fail, placed};
 use crate::eval::{Keys, Locals, Scope, compare};
 use crate::state::World;
 use crate::state::footprint::Footprint;
-use crate::state::pool::{PoolId, Waiter};
+use crate::state::pool::{Pool, PoolId, Waiter};
 use crate::state::task::{Hold, HoldKind, Part, State, TaskId};
+use crate::stats::CacheUse;
 
 /// Queues a task for the hold at instruction `pc`, at the front if it was just `preempted`.
 pub(crate) fn ask<'a>(
@@ -38,7 +39,7 @@ pub(crate) fn ask<'a>(
 /// Queues a task in its hold's first pool, or rejects it for a demand that can never fit.
 pub(crate) fn enqueue<'a>(world: &mut World<'a>, id: TaskId, hold: Box<Hold<'a>>, preempted: bool) -> Result {
     let scope = Scope::task(world, id);
-    let mut too_small = None;
+    let (mut too_small, mut backlog) = (None, 0.0);
     for part in &hold.parts {
         let (spec, [units_fixed, reserve_fixed]) =
             (&hold.code.spec.demands[part.demand], hold.code.fixed[part.demand]);
@@ -50,20 +51,25 @@ pub(crate) fn enqueue<'a>(world: &mut World<'a>, id: TaskId, hold: Box<Hold<'a>>
         if pool.shape.weigh(pool.shape.hold(least)) > pool.spec.cap {
             too_small.get_or_insert(part.pool);
         }
+        if pool.memory_of.is_some() {
+            let task = &world.tasks[id];
+            backlog = if hold.kind == HoldKind::Body { units } else { task.request.known };
+            if publishes_for(pool, &hold) {
+                backlog -= publishing::hit(world, task, &hold, part.pool, backlog).tokens;
+            }
+        }
     }
     if let Some(pool) = too_small {
         world.pools[pool].counters.rejected += 1;
         return sessions::reject(world, id);
     }
-    let (first, waiter) = (hold.parts[0].pool, Waiter { task: id, since: world.now, preempted });
+    let (first, waiter) = (hold.parts[0].pool, Waiter { task: id, since: world.now, preempted, backlog });
     (world.tasks[id].state, world.tasks[id].asking) = (State::Queued(first), Some(hold));
+    let place = if preempted { 0 } else { place_in_queue(world, first, id)? };
     let pool = &mut world.pools[first];
-    let selection_stands = pool.asleep && !preempted && pool.spec.queue_by.is_empty();
-    if preempted {
-        pool.queue_mut(world.now).push_front(waiter);
-    } else {
-        pool.queue_mut(world.now).push_back(waiter);
-    }
+    let selection_stands =
+        pool.asleep && !preempted && pool.selects_front() && (place > 0 || pool.queue().is_empty());
+    pool.add_waiter(world.now, place, waiter);
     if selection_stands && pool.admitter.is_none() {
         return Ok(());
     }
@@ -71,6 +77,32 @@ pub(crate) fn enqueue<'a>(world: &mut World<'a>, id: TaskId, hold: Box<Hold<'a>>
     world.reconsider(first);
     world.pools[first].asleep = selection_stands;
     Ok(())
+}
+
+/// Whether a hold reads and writes this pool's published blocks.
+#[inline]
+fn publishes_for(pool: &Pool<'_>, hold: &Hold<'_>) -> bool {
+    pool.blocks().is_some() && hold.cache().is_some()
+}
+
+fn queue_keys(world: &World<'_>, pool: PoolId, task: TaskId, waited: f64) -> Result<Keys> {
+    let scope = Scope::pool(world, pool).of(&world.tasks[task]);
+    scope.with(Locals::Waiter { waited }).keys(&world.pools[pool].spec.queue_by)
+}
+
+/// Where a new waiter goes: last, or in a sorted queue behind the preempted and all whose keys are no greater.
+#[inline]
+fn place_in_queue(world: &World<'_>, id: PoolId, task: TaskId) -> Result<usize> {
+    let pool = &world.pools[id];
+    if !pool.keeps_queue_sorted {
+        return Ok(pool.queue().len());
+    }
+    let own = queue_keys(world, id, task, 0.0)?;
+    // The keys of the others were evaluated without a fault when they joined, and cannot have changed.
+    let goes_first = |other: &Waiter| {
+        queue_keys(world, id, other.task, 0.0).is_ok_and(|keys| compare(&keys, &own).is_le())
+    };
+    Ok(pool.queue().partition_point(|other| other.preempted || goes_first(other)))
 }
 
 /// The place of the waiter to try next, of those that are `eligible`.
@@ -83,15 +115,13 @@ pub(crate) fn select(
     let pool = &world.pools[id];
     let mut waiters = pool.queue().iter().enumerate().filter(|(_, waiter)| eligible(waiter)).peekable();
     let Some(&(front, waiter)) = waiters.peek() else { return Ok(None) };
-    if pool.spec.queue_by.is_empty() || waiter.preempted {
+    if pool.selects_front() || waiter.preempted {
         return Ok(Some(front));
     }
     world.spend(pool.queue().len())?;
     let mut least: Option<(usize, Keys)> = None;
     for (place, waiter) in waiters {
-        let scope = Scope::pool(world, id).of(&world.tasks[waiter.task]);
-        let keys =
-            scope.with(Locals::Waiter { waited: world.now - waiter.since }).keys(&pool.spec.queue_by)?;
+        let keys = queue_keys(world, id, waiter.task, world.now - waiter.since)?;
         if least.as_ref().is_none_or(|(_, least)| compare(&keys, least).is_lt()) {
             least = Some((place, keys));
         }
@@ -125,7 +155,10 @@ pub(crate) fn terms(world: &World<'_>, id: TaskId, hold: &Hold<'_>) -> Result<Te
         let mut terms = Terms { asks: SmallVec::new(), reuse, hit: 0.0, loaded: 0.0 };
         if hold.kind == HoldKind::Request {
             let engine = &world.engines[task.request.engine];
-            let hit = engine.memory.map_or(0.0, |memory| prefixes::cached_in(world, task, memory).min(reuse));
+            let hit = engine.memory.map_or(0.0, |memory| match publishes_for(&world.pools[memory], hold) {
+                true => publishing::hit(world, task, hold, memory, reuse).tokens,
+                false => prefixes::cached_in(world, task, memory).min(reuse),
+            });
             if let Some(connector) = &engine.spec.connector {
                 terms.loaded =
                     scope.with(Locals::Request { hit, loaded: 0.0 }).amount(&connector.load, "a `load`")?;
@@ -164,12 +197,18 @@ fn readable(world: &World<'_>, hold: &Hold<'_>, ask: &Ask, reuse: f64, matched: 
 pub(crate) fn fits(world: &World<'_>, id: TaskId, hold: &Hold<'_>, ask: &Ask, reuse: f64) -> bool {
     let pool = &world.pools[ask.pool];
     let need = pool.shape.hold(pool.shape.up(ask.need));
-    pool.fits(need, Footprint::default())
-        || (prefixes::in_pool(&hold.chain, pool).is_some() && {
-            let found = pool.cache().find(&hold.chain, world.tasks[id].serial);
-            let pinned = pool.cache().pinned(&found, readable(world, hold, ask, reuse, found.length));
-            pool.fits(need - Footprint::cached(pinned), Footprint::default())
-        })
+    if pool.fits(need, Footprint::default()) {
+        return true;
+    } else if publishes_for(pool, hold) {
+        let hit =
+            publishing::hit(world, &world.tasks[id], hold, ask.pool, reuse.min(pool.shape.up(ask.units)));
+        return pool.fits(need - Footprint::cached(hit.pinned), Footprint::default());
+    }
+    prefixes::in_pool(&hold.chain, pool).is_some() && {
+        let found = pool.cache().find(&hold.chain, world.tasks[id].serial);
+        let pinned = pool.cache().pinned(&found, readable(world, hold, ask, reuse, found.length));
+        pool.fits(need - Footprint::cached(pinned), Footprint::default())
+    }
 }
 
 /// Admits the waiter at this place of a queue if it fits. If it cannot fit before some pool is
@@ -179,15 +218,22 @@ pub(crate) fn try_admit(world: &mut World<'_>, queue: PoolId, place: usize) -> R
     let Some(hold) = world.tasks[waiter.task].asking.as_deref() else { return Ok(false) };
     let terms = terms(world, waiter.task, hold)?;
     let Some(ask) = terms.asks.iter().find(|ask| !fits(world, waiter.task, hold, ask, terms.reuse)) else {
-        world.pools[queue].queue_mut(world.now).remove(place);
+        world.pools[queue].remove_waiter(world.now, place);
         world.pools[queue].record_wait(world.now - waiter.since);
         admit(world, waiter.task, &terms)?;
         return Ok(true);
     };
     let pool = &world.pools[ask.pool];
-    let never = |need: f64| !pool.fits(pool.shape.hold(pool.shape.up(need)), Footprint::default());
-    if (world.pools[queue].spec.queue_by.is_empty() || waiter.preempted)
-        && prefixes::in_pool(&hold.chain, pool).is_none()
+    // What other holds use of its chain grows only when one publishes, which wakes the queue as a release does.
+    let publishes = publishes_for(pool, hold);
+    let serial = world.tasks[waiter.task].serial;
+    let shared =
+        if publishes { publishing::find(pool, &hold.chain, serial, f64::INFINITY)[0].pinned } else { 0.0 };
+    let never = |need: f64| {
+        !pool.fits(pool.shape.hold(pool.shape.up(need)) - Footprint::cached(shared), Footprint::default())
+    };
+    if (world.pools[queue].selects_front() || waiter.preempted)
+        && (publishes || prefixes::in_pool(&hold.chain, pool).is_none())
         && ask.fixed_need.is_some_and(never)
         && world.script.queues_sleep
     {
@@ -201,12 +247,20 @@ pub(crate) fn try_admit(world: &mut World<'_>, queue: PoolId, place: usize) -> R
 
 fn admit(world: &mut World<'_>, id: TaskId, terms: &Terms) -> Result {
     let Some(mut hold) = world.tasks[id].asking.take() else { return Ok(()) };
-    let (now, mut cached) = (world.now, 0.0f64);
+    let (now, mut found, mut loads_from) = (world.now, CacheUse::default(), None);
     for (index, ask) in terms.asks.iter().enumerate() {
         let shape = world.pools[ask.pool].shape;
         let mut part = std::mem::take(&mut hold.parts[index]);
         let mut shared = 0.0;
-        if hold.cache().is_some() && !world.pools[ask.pool].cache().is_empty() {
+        if publishes_for(&world.pools[ask.pool], &hold) {
+            let task = &world.tasks[id];
+            let hit = publishing::hit(world, task, &hold, ask.pool, terms.reuse.min(shape.up(ask.units)));
+            shared = publishing::admit(world, task.serial, &hold.chain, &mut part, hit);
+            found.without_checkpoint = (hit.matched - hit.tokens).max(0.0);
+            if hit.loaded > 0.0 {
+                (found.loaded, loads_from) = (hit.loaded, Some(ask.pool));
+            }
+        } else if hold.cache().is_some() && !world.pools[ask.pool].cache().is_empty() {
             let (pool, task) = (&world.pools[ask.pool], &world.tasks[id]);
             let found = pool.cache().find(prefixes::in_pool(&hold.chain, pool), task.serial);
             part.read = readable(world, &hold, ask, terms.reuse, found.length);
@@ -215,7 +269,7 @@ fn admit(world: &mut World<'_>, id: TaskId, terms: &Terms) -> Result {
             shared = part.read
                 - world.pools[ask.pool].cache_mut(now).pin(&found, part.read, abandon, &mut part.pinned);
         }
-        (part.allocation, part.position) = (shape.up(ask.units), part.read);
+        (part.allocation, part.position) = (shape.up(ask.units), part.position.max(part.read));
         let taken = shape.hold(part.allocation) - Footprint::cached(shared);
         eviction::make_room(world, ask.pool, taken)?;
         let pool = &mut world.pools[ask.pool];
@@ -228,28 +282,36 @@ fn admit(world: &mut World<'_>, id: TaskId, terms: &Terms) -> Result {
             pool.add_holder(now, id);
         }
         pool.counters.admissions += 1;
-        cached = cached.max(part.read);
+        found.hit = found.hit.max(part.position);
         hold.parts[index] = part;
     }
     let task = &mut world.tasks[id];
     task.admission = Some(world.numbers.admissions);
     world.numbers.admissions += 1;
     if hold.kind != HoldKind::AfterLoad {
-        task.attributes[attribute::CACHED] = cached;
+        task.attributes[attribute::CACHED] = found.hit;
     }
     if hold.kind == HoldKind::Request {
         (task.request.hit, task.request.loaded) = (terms.hit, terms.loaded);
     }
-    let (root, caches, by_engine) = (task.root, hold.cache().is_some(), hold.kind == HoldKind::Request);
+    // Beside engines, a cache in another pool is somebody's bookkeeping, such as a router's.
+    let saves_work =
+        world.engines.is_empty() || terms.asks.iter().any(|ask| world.pools[ask.pool].memory_of.is_some());
+    let (root, caches, by_engine) =
+        (task.root, hold.cache().is_some() && saves_work, hold.kind == HoldKind::Request);
     task.holds.push(hold);
     let turn = &mut world.tasks[root].session.turn;
     if caches {
-        turn.cached_tokens.get_or_insert(cached);
+        turn.cache_use.get_or_insert(found);
     }
     if by_engine || world.pools[terms.asks[0].pool].admitter.is_some() {
         turn.admitted.get_or_insert(now);
     }
-    world.wake(id)
+    match loads_from {
+        Some(pool) => publishing::load(world, id, pool, found.loaded),
+        None => world.wake(id)?,
+    }
+    Ok(())
 }
 
 /// A sweep's visit to a queue: admits until the selected waiter does not fit.

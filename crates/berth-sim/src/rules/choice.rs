@@ -1,6 +1,8 @@
 //! `choose`: the first alternative whose keys are least.
 
 use std::cmp::Ordering;
+use std::ops::Range;
+use std::rc::Rc;
 
 use berth_lang::program::{BinaryOp, Expr, PoolFn};
 use smallvec::SmallVec;
@@ -9,16 +11,22 @@ use crate::error::{Result, fail};
 use crate::eval::{Keys, Scope};
 use crate::limits::REPETITIONS;
 use crate::state::World;
-use crate::state::pool::Pool;
+use crate::state::load_index::LoadIndex;
+use crate::state::pool::PoolId;
 use crate::state::task::TaskId;
 
+/// Up to this many alternatives, looking at each is faster than keeping an index.
+const MOST_SCANNED: usize = 16;
+/// Up to this many, a debug build checks the index against a scan.
+const MOST_CHECKED: usize = 64;
+
 #[inline(never)]
-pub(super) fn choose(
-    world: &mut World<'_>,
+pub(super) fn choose<'a>(
+    world: &mut World<'a>,
     id: TaskId,
     attribute: usize,
     count: &Expr,
-    keys: &[Expr],
+    keys: &'a [Expr],
 ) -> Result {
     let count = Scope::task(world, id).value(count)?;
     if !(0.0..=REPETITIONS).contains(&count) || count != f64::from(count as u32) {
@@ -63,28 +71,55 @@ fn least_by_keys(
 
 /// A fast path for the usual router, whose one key adds up `holders` and `queued` of the alternative's
 /// own pools. Such a key is a whole number and cannot draw or fail, so it is counted and not evaluated.
-fn least_loaded(world: &World<'_>, attribute: usize, count: usize, keys: &[Expr]) -> Option<usize> {
-    let (first, rest) = match keys {
-        _ if !world.script.fast => return None,
-        [Expr::Chain(first, rest)] if rest.iter().all(|(op, _)| *op == BinaryOp::Add) => {
-            (&**first, &rest[..])
-        }
-        [key] => (key, &[][..]),
-        _ => return None,
+/// Over a large family, only the members whose pools have changed since the last choice are counted again.
+fn least_loaded<'a>(
+    world: &mut World<'a>,
+    attribute: usize,
+    count: usize,
+    keys: &'a [Expr],
+) -> Option<usize> {
+    let [key] = keys else { return None };
+    let terms = load_terms(world, attribute, key).filter(|_| world.script.fast)?;
+    let members = terms.iter().map(|(_, pools)| pools.len()).min().filter(|&members| count <= members)?;
+    let known = world.load_indexes.iter().position(|(of, _)| std::ptr::eq(*of, key));
+    let index = known.or_else(|| {
+        (count > MOST_SCANNED).then(|| {
+            let index = LoadIndex::new(members);
+            for pool in terms.iter().flat_map(|(_, pools)| pools.clone()) {
+                world.pools[pool].watchers.push(Rc::clone(&index.changes));
+            }
+            world.load_indexes.push((key, index));
+            world.load_indexes.len() - 1
+        })
+    });
+    let load_of = |member: usize| {
+        let load = |(function, pools): &LoadTerm| match function {
+            PoolFn::Holders => world.pools[pools.start + member].holders(),
+            _ => world.pools[pools.start + member].queue().len(),
+        };
+        terms.iter().map(load).sum::<usize>()
     };
-    let mut terms = SmallVec::<[(bool, &[Pool<'_>]); 2]>::new();
+    let scan = || (0..count).min_by_key(|&member| load_of(member));
+    let Some(index) = index.filter(|_| count > 0) else { return scan() };
+    let least = world.load_indexes[index].1.least(count, load_of);
+    debug_assert!(count > MOST_CHECKED || Some(least) == scan());
+    Some(least)
+}
+
+/// `holders` or `queued`, and the members of the pool that it reads.
+type LoadTerm = (PoolFn, Range<PoolId>);
+
+/// The terms of a key that is such a sum.
+fn load_terms(world: &World<'_>, attribute: usize, key: &Expr) -> Option<SmallVec<[LoadTerm; 2]>> {
+    let (first, rest) = match key {
+        Expr::Chain(first, rest) if rest.iter().all(|(op, _)| *op == BinaryOp::Add) => (&**first, &rest[..]),
+        key => (key, &[][..]),
+    };
+    let mut terms = SmallVec::new();
     for term in rest.iter().map(|(_, term)| term).chain([first]) {
         let Expr::Pool(function @ (PoolFn::Holders | PoolFn::Queued), pool) = term else { return None };
         pool.index.as_ref().filter(|index| matches!(***index, Expr::Attribute(a) if a == attribute))?;
-        let members = &world.pools[world.pool_members[pool.declaration].clone()];
-        terms.push((*function == PoolFn::Holders, members.get(..count)?));
+        terms.push((*function, world.pool_members[pool.declaration].clone()));
     }
-    let terms = &terms[..];
-    (0..count).min_by_key(|&member| {
-        let load = |&(holders, pools): &(bool, &[Pool<'_>])| match holders {
-            true => pools[member].holders(),
-            false => pools[member].queue().len(),
-        };
-        terms.iter().map(load).sum::<usize>()
-    })
+    Some(terms)
 }

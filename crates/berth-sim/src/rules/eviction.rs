@@ -18,7 +18,21 @@ use crate::state::task::State;
 #[inline]
 pub(crate) fn make_room(world: &mut World<'_>, id: PoolId, need: Footprint) -> Result {
     let pool = &world.pools[id];
-    if pool.cache().is_empty() || pool.excess(need).is_none() { Ok(()) } else { evict(world, id, need, 0) }
+    if !pool.has_cache() || pool.excess(need).is_none() {
+        Ok(())
+    } else if pool.blocks().is_some() {
+        evict_published(world, id, need);
+        Ok(())
+    } else {
+        evict(world, id, need, 0)
+    }
+}
+
+fn evict_published(world: &mut World<'_>, id: PoolId, need: Footprint) {
+    let pool = &mut world.pools[id];
+    let room = pool.spec.cap - pool.used() - pool.shape.weigh(need);
+    pool.counters.evicted_units +=
+        pool.blocks_mut(world.now).map_or(0.0, |blocks| blocks.evict_down_to(room));
 }
 
 fn evict(world: &mut World<'_>, id: PoolId, need: Footprint, depth: u32) -> Result {

@@ -32,7 +32,7 @@ pub(crate) fn end(world: &mut World<'_>, id: TaskId, index: usize) -> Result {
     if lease.suspended {
         return Ok(());
     }
-    release::free(world, id, &lease.part, &lease.chain, lease.cache, lease.attributes)
+    release::free(world, id, lease.part, &lease.chain, lease.cache, lease.attributes)
 }
 
 /// The lease is with the task that took it, or has passed to that task's session.
@@ -80,7 +80,7 @@ pub(crate) fn preempt(
         let lease = &mut world.tasks[victim].leases[oldest];
         lease.suspended = true;
         let part = lease.part.take_pins();
-        release::free(world, victim, &part, &None, None, None)?;
+        release::free(world, victim, part, &None, None, None)?;
         ticks::need_lease_tick(world, pool);
     } else {
         end(world, victim, oldest)?;

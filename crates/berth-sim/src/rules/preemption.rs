@@ -102,7 +102,9 @@ pub(crate) fn withdraw(world: &mut World<'_>, id: TaskId) {
     let stalled_in = match std::mem::replace(&mut task.state, State::Executing) {
         State::Queued(pool) => {
             task.asking = None;
-            world.pools[pool].queue_mut(world.now).retain(|waiter| waiter.task != id);
+            if let Some(place) = world.pools[pool].queue().iter().position(|waiter| waiter.task == id) {
+                world.pools[pool].remove_waiter(world.now, place);
+            }
             world.reconsider(pool);
             None
         }

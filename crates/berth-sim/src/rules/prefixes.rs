@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use berth_lang::program::Prefix;
+use smallvec::SmallVec;
 
+use super::publishing;
 use crate::code::HoldCode;
 use crate::error::Result;
 use crate::eval::Scope;
@@ -32,16 +34,19 @@ pub(crate) fn chain(scope: &Scope<'_, '_>, code: &HoldCode<'_>, task: &Task<'_>)
     Ok(Some(chain.into()))
 }
 
-/// A segment for each block hash of the session's request, then its own output.
+/// A segment for each stretch that the session's request may share with others, then the rest as its own.
 fn trace_chain(world: &World<'_>, task: &Task<'_>) -> Chain {
-    let (ids, block, prompt) = world.script.source.hashes(task.session.trace_session)?;
-    let session = &world.tasks[task.root].session;
+    let (prefixes, session) = (world.script.source.prefixes()?, &world.tasks[task.root].session);
     let build = || {
-        let blocks = ids.iter().zip(0..).map(|(&value, index)| Segment {
-            key: Key { source: Key::TRACE, value },
-            length: block.min(prompt - f64::from(index) * block),
+        let stretches =
+            prefixes.stretches(session.trace_session).filter(|stretch| stretch.end > stretch.start);
+        let shared = stretches.map(|stretch| Segment {
+            key: Key { source: Key::TRACE, value: stretch.branch.into() },
+            length: f64::from(stretch.end - stretch.start),
         });
-        blocks.filter(|segment| segment.length > 0.0).chain([Segment::private(task.serial)]).collect()
+        let last_first: SmallVec<[Segment; 8]> =
+            [Segment::private(task.serial)].into_iter().chain(shared).collect();
+        last_first.into_iter().rev().collect()
     };
     Some(Rc::clone(session.trace_chain.get_or_init(build)))
 }
@@ -54,7 +59,10 @@ pub(crate) fn in_pool<'c>(chain: &'c Chain, pool: &Pool<'_>) -> &'c Chain {
 
 #[inline]
 pub(crate) fn cached_along(pool: &Pool<'_>, chain: &Chain, serial: u64) -> f64 {
-    if pool.cache().is_empty() {
+    if pool.blocks().is_some() {
+        let [own, offloaded] = publishing::find(pool, chain, serial, f64::INFINITY);
+        return own.resumable.max(offloaded.resumable);
+    } else if pool.cache().is_empty() {
         return 0.0;
     }
     pool.shape.down(pool.cache().find(in_pool(chain, pool), serial).length)
@@ -70,7 +78,19 @@ pub(crate) fn cached_in(world: &World<'_>, task: &Task<'_>, pool: PoolId) -> f64
 
 /// `matched(P)`.
 pub(crate) fn matched(world: &World<'_>, task: &Task<'_>, pool: PoolId) -> f64 {
-    cached_along(&world.pools[pool], &trace_chain(world, task), task.serial)
+    let (pool, chain) = (&world.pools[pool], trace_chain(world, task));
+    match pool.blocks() {
+        Some(blocks) => publishing::matched_in(blocks, &chain, task.serial),
+        None => cached_along(pool, &chain, task.serial),
+    }
+}
+
+/// `offloaded(P)`.
+pub(crate) fn offloaded(world: &World<'_>, task: &Task<'_>, pool: PoolId) -> f64 {
+    let offload = world.pools[pool].offload.as_ref();
+    offload.map_or(0.0, |offload| {
+        publishing::matched_in(&offload.blocks, &trace_chain(world, task), task.serial)
+    })
 }
 
 /// A copy of attributes for a stamp, in a pool whose keys or spill could read it.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use berth_lang::program::{Expr, Preempt, attribute};
 
-use super::{eviction, leases, prefixes, settling};
+use super::{eviction, leases, prefixes, publishing, settling};
 use crate::error::Result;
 use crate::eval::Scope;
 use crate::state::World;
@@ -84,7 +84,7 @@ fn take_part(world: &mut World<'_>, id: TaskId, level: usize, index: usize, done
 fn give_back(world: &mut World<'_>, id: TaskId, level: usize, index: usize, done: Done) -> Result {
     let cache = world.tasks[id].holds[level].cache();
     let (part, chain) = take_part(world, id, level, index, done);
-    free(world, id, &part, &chain, cache, None)
+    free(world, id, part, &chain, cache, None)
 }
 
 fn start_lease(world: &mut World<'_>, id: TaskId, level: usize, time: &Expr) -> Result {
@@ -104,7 +104,7 @@ fn start_lease(world: &mut World<'_>, id: TaskId, level: usize, time: &Expr) -> 
 pub(crate) fn free(
     world: &mut World<'_>,
     id: TaskId,
-    part: &Part,
+    mut part: Part,
     chain: &Chain,
     cache: Option<&Expr>,
     attributes: Option<Rc<[f64]>>,
@@ -118,16 +118,26 @@ pub(crate) fn free(
         .filter(|&keep| keep > 0.0)
         .map(|keep| (keep, prefixes::remembered(&world.pools[part.pool], scope.attributes)));
 
-    let pool = &mut world.pools[part.pool];
-    let unpinned =
-        if part.pinned.is_empty() { 0.0 } else { pool.cache_mut(now).unpin(&part.pinned, keep == Some(0.0)) };
-    pool.free(now, shape.hold(part.allocation) - Footprint::cached(part.read - unpinned));
+    let owner = world.tasks[id].owner();
+    if world.pools[part.pool].blocks().is_some() {
+        publishing::release(world, owner.serial, chain, &mut part, keep.unwrap_or(0.0))?;
+    } else {
+        let pool = &mut world.pools[part.pool];
+        let unpinned = if part.pinned.is_empty() {
+            0.0
+        } else {
+            pool.cache_mut(now).unpin(&part.pinned, keep == Some(0.0))
+        };
+        pool.free(now, shape.hold(part.allocation) - Footprint::cached(part.read - unpinned));
+    }
     if !world.tasks[id].is_holder(part.pool) {
-        pool.remove_holder(now, id);
+        world.pools[part.pool].remove_holder(now, id);
     }
     if let Some((keep, attributes)) = kept {
-        let (stamp, owner) = (prefixes::stamp(world, attributes), world.tasks[id].owner());
-        world.pools[part.pool].cache_mut(now).keep(chain, owner, keep, &stamp);
+        if world.pools[part.pool].blocks().is_none() {
+            let stamp = prefixes::stamp(world, attributes);
+            world.pools[part.pool].cache_mut(now).keep(chain, owner, keep, &stamp);
+        }
         let kept_chains = &mut world.tasks[owner.task].session.kept_chains;
         kept_chains.retain(|(pool, _)| *pool != part.pool);
         if chain.is_some() {

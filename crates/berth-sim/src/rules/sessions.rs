@@ -2,7 +2,7 @@
 
 use berth_lang::program::{Arrive, Stmt, StmtKind, attribute};
 
-use super::{leases, preemption, release};
+use super::{leases, preemption, release, trace_arrivals};
 use crate::claims;
 use crate::error::{Result, fail, placed};
 use crate::eval::Scope;
@@ -17,14 +17,14 @@ pub(crate) fn begin(world: &mut World<'_>) -> Result {
     let initial = match world.script.program.workload.arrive {
         Arrive::None => 0,
         Arrive::Closed(count) | Arrive::Batch(count) => count as usize,
-        Arrive::Trace { closed: Some(count) } => world.script.source.requests().len().min(count as usize),
+        Arrive::Trace { closed } => return trace_arrivals::begin(world, closed),
         Arrive::Poisson(_) => {
             world.calendar.add(0.0, Event::Arrival);
             0
         }
-        Arrive::Renewal(_) | Arrive::Trace { closed: None } => return schedule_arrival(world, 0),
+        Arrive::Renewal(_) => return schedule_arrival(world, 0),
     };
-    (0..initial).try_for_each(|_| create(world))
+    (0..initial).try_for_each(|_| create_next(world))
 }
 
 /// How many sessions arrive in all, if that is known: the run ends with the last of them.
@@ -47,7 +47,7 @@ fn schedule_arrival(world: &mut World<'_>, serial: u64) -> Result {
             gap if gap > 0.0 && gap.is_finite() => world.now + gap,
             gap => return fail(format!("a `renewal` gap is {gap}, and must be positive and finite")),
         },
-        _ => world.script.source.requests()[serial as usize].arrival_s.max(world.now),
+        _ => return Ok(()),
     };
     world.calendar.add(time, Event::Arrival);
     Ok(())
@@ -55,11 +55,21 @@ fn schedule_arrival(world: &mut World<'_>, serial: u64) -> Result {
 
 #[inline]
 pub(crate) fn arrive(world: &mut World<'_>) -> Result {
+    if matches!(world.script.program.workload.arrive, Arrive::Trace { .. }) {
+        return trace_arrivals::arrive(world);
+    }
     schedule_arrival(world, world.numbers.sessions + 1)?;
-    create(world)
+    create_next(world)
 }
 
-fn create(world: &mut World<'_>) -> Result {
+#[inline]
+fn create_next(world: &mut World<'_>) -> Result {
+    let trace_session = world.script.source.session_for(world.numbers.sessions, &world.streams.trace);
+    create(world, trace_session, true)
+}
+
+/// Creates a session that plays this session or request of the workload's trace, if that has one.
+pub(crate) fn create(world: &mut World<'_>, trace_session: usize, counts: bool) -> Result {
     let (program, serial) = (world.script.program, world.numbers.sessions);
     world.numbers.sessions += 1;
     world.recorder.session_arrives(world.now);
@@ -68,7 +78,7 @@ fn create(world: &mut World<'_>) -> Result {
     task.attributes.resize(program.attributes.len(), 0.0);
     task.attributes[attribute::SERIAL] = serial as f64;
     task.stream.reseed(world.streams.seed_of(serial, 0, Purpose::Session));
-    task.session.trace_session = world.script.source.session_for(serial, &world.streams.trace);
+    (task.session.trace_session, task.session.is_uncounted) = (trace_session, !counts);
     run_workload_block(world, id, &program.workload.init, 0)?;
     claims::check_scope(world, id)?;
     world.spend(1)?;
@@ -126,8 +136,8 @@ fn close(world: &mut World<'_>, id: TaskId) -> Result {
     }
     world.recorder.session_ends(world.now);
     match world.script.program.workload.arrive {
-        Arrive::Closed(_) => create(world),
-        Arrive::Trace { closed: Some(_) } if total(world) > Some(world.numbers.sessions) => create(world),
+        Arrive::Closed(_) => create_next(world),
+        Arrive::Trace { .. } => trace_arrivals::request_ended(world, id),
         _ => Ok(()),
     }
 }
@@ -145,7 +155,7 @@ fn give_all_back(world: &mut World<'_>, id: TaskId) -> Result {
 
 /// Ends a task that asked for more than a cap, and its session with it.
 pub(crate) fn reject(world: &mut World<'_>, id: TaskId) -> Result {
-    let (root, serial) = (world.tasks[id].root, world.tasks[id].serial);
+    let root = world.tasks[id].root;
     let session_is_live = world.tasks[root].state != State::Ended;
     world.tasks[id].setbacks += 1;
     if root != id {
@@ -155,6 +165,7 @@ pub(crate) fn reject(world: &mut World<'_>, id: TaskId) -> Result {
     if !session_is_live {
         return Ok(());
     }
+    let serial = world.recorder.name_of(&world.tasks[root]);
     world.recorder.tell(|observer| observer.rejected(serial));
     preemption::withdraw(world, root);
     close(world, root)

@@ -8,6 +8,14 @@ use std::collections::BinaryHeap;
 pub(crate) enum Event {
     WarmupEnd,
     Arrival,
+    /// A turn of a trace's session has had its pause.
+    Send {
+        request: u32,
+    },
+    /// A task's prefix has been copied from its pool's offload.
+    LoadEnd {
+        task: u32,
+    },
     JobEnd {
         stage: u32,
         slot: u32,

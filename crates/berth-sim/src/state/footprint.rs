@@ -123,6 +123,12 @@ impl Shape {
         self.context(footprint) + self.state * footprint.holds
     }
 
+    /// Cached blocks are not enough to go on from: the window or state at that position is needed too.
+    #[inline]
+    pub(crate) fn needs_checkpoints(&self) -> bool {
+        self.window_share > 0.0 || self.state > 0.0
+    }
+
     /// Units of the cap that one cached token takes.
     #[inline]
     pub(crate) fn cached_weight(&self) -> f64 {

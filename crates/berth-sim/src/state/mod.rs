@@ -2,14 +2,18 @@
 //! another is in [`crate::rules`] and [`crate::engine`].
 
 pub(crate) mod agenda;
+pub(crate) mod blocks;
 pub(crate) mod cache;
 pub(crate) mod calendar;
+pub(crate) mod counting;
 pub(crate) mod flows;
 pub(crate) mod footprint;
+pub(crate) mod load_index;
 pub(crate) mod pool;
 pub(crate) mod recorder;
 pub(crate) mod stage;
 pub(crate) mod task;
+pub(crate) mod turn_order;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -24,11 +28,14 @@ use crate::random::Streams;
 use crate::workload::Source;
 use agenda::Agenda;
 use calendar::Calendar;
+use counting::Counting;
 use flows::Flows;
+use load_index::LoadIndex;
 use pool::{Pool, PoolId};
 use recorder::Recorder;
 use stage::{Fifo, Ps, Server, Stage};
 use task::{State, TaskId, Tasks};
+use turn_order::TurnOrder;
 
 /// Counters that number things in the order in which they happen.
 #[derive(Default)]
@@ -64,6 +71,12 @@ pub(crate) struct World<'a> {
     pub(crate) stages: Vec<Stage<'a>>,
     pub(crate) engines: Vec<Engine<'a>>,
     pub(crate) flows: Flows,
+    /// For a trace with sessions.
+    pub(crate) turn_order: Option<TurnOrder<'a>>,
+    /// For a trace of which only a part counts.
+    pub(crate) counting: Option<Counting<'a>>,
+    /// One for each `choose` by load over a large family, with that statement's key.
+    pub(crate) load_indexes: Vec<(&'a Expr, LoadIndex)>,
     /// By declaration, its members' places in pool or stage order.
     pub(crate) pool_members: Vec<Range<PoolId>>,
     pub(crate) stage_members: Vec<Range<usize>>,
@@ -89,6 +102,9 @@ impl<'a> World<'a> {
             stages: Vec::new(),
             engines: Vec::new(),
             flows: Flows::default(),
+            turn_order: script.source.trace().and_then(TurnOrder::of),
+            counting: script.source.trace().and_then(Counting::of),
+            load_indexes: Vec::new(),
             pool_members: Vec::new(),
             stage_members: Vec::new(),
             fault: Cell::new(None),
@@ -100,7 +116,7 @@ impl<'a> World<'a> {
         };
         for spec in &script.program.pools {
             world.pool_members.push(world.pools.len()..world.pools.len() + spec.members());
-            world.pools.extend((0..spec.members()).map(|member| Pool::new(spec, member)));
+            world.pools.extend((0..spec.members()).map(|member| Pool::new(spec, member, script.fast)));
         }
         for (declaration, spec) in script.program.stages.iter().enumerate() {
             world.stage_members.push(world.stages.len()..world.stages.len() + spec.members());
@@ -144,6 +160,12 @@ impl<'a> World<'a> {
             }
             _ => Server::Fifo(Fifo::new(usize::MAX)),
         }
+    }
+
+    /// When the warm-up ends: the run's own, or the trace's if that is later.
+    pub(crate) fn measured_since(&self) -> f64 {
+        let of_trace = self.counting.as_ref().and_then(|counting| counting.since);
+        self.script.program.settings.warmup.max(of_trace.unwrap_or(0.0))
     }
 
     /// The engine at a stage.
@@ -233,7 +255,7 @@ impl<'a> World<'a> {
             ),
             (jobs + self.calendar.bytes(), "pending jobs and events: they start faster than they end"),
             (
-                self.pools.iter().map(|pool| pool.cache().bytes(attributes)).sum(),
+                self.pools.iter().map(|pool| pool.cache_bytes(attributes)).sum(),
                 "cache entries: give the pool a cap",
             ),
             (self.recorder.bytes(), "samples: shorten the horizon or observe less"),

@@ -1,13 +1,17 @@
 //! One member of a pool: its units, its queue and its counters.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use berth_lang::program::{self, Expr, Preempt, Var};
 
+use super::blocks::{Blocks, Offload};
 use super::cache::Cache;
 use super::footprint::{Footprint, Shape};
+use super::load_index::Changes;
 use super::task::TaskId;
-use crate::code::reads_state;
+use crate::code::{is_fixed, reads_state};
 use crate::limits::EPSILON;
 use crate::observer::PoolSnapshot;
 use crate::report::PoolReport;
@@ -22,6 +26,8 @@ pub(crate) struct Waiter {
     pub(crate) since: f64,
     /// A preemption put it at the front, where it is selected whatever its keys.
     pub(crate) preempted: bool,
+    /// The prompt tokens that an engine would have to compute for it, as of when it began to wait.
+    pub(crate) backlog: f64,
 }
 
 /// A task stalled until the pool has room for it to grow by `amount`.
@@ -54,6 +60,11 @@ pub(crate) struct Pool<'a> {
     pub(crate) memory_of: Option<usize>,
     /// Otherwise an entry's key cannot change as it shrinks, so it stays the least and loses its blocks at once.
     pub(crate) evicts_block_by_block: bool,
+    /// The keys of `queue by` cannot change while a task waits, so the queue is kept in their order.
+    pub(crate) keeps_queue_sorted: bool,
+    pub(crate) offload: Option<Box<Offload>>,
+    /// The load indexes to tell when its holders or waiters change.
+    pub(crate) watchers: Vec<Rc<RefCell<Changes>>>,
     pub(crate) growers: VecDeque<Grower>,
     /// The selected waiter cannot fit until some pool is released, and is not tried before.
     pub(crate) asleep: bool,
@@ -67,7 +78,11 @@ pub(crate) struct Pool<'a> {
     /// Reserved under `reserve held`, and not allocated yet.
     promised: Footprint,
     cache: Cache,
+    /// With `publish`, this takes the place of `cache`, which stays empty.
+    blocks: Option<Box<Blocks>>,
     queue: VecDeque<Waiter>,
+    /// The sum over the queue.
+    backlog: f64,
     holders: usize,
     /// The holders as the pool admitted them, kept only where victims are chosen in that order.
     holder_order: Option<VecDeque<TaskId>>,
@@ -78,7 +93,8 @@ pub(crate) struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    pub(crate) fn new(spec: &'a program::Pool, member: usize) -> Self {
+    pub(crate) fn new(spec: &'a program::Pool, member: usize, fast: bool) -> Self {
+        let blocks = || Blocks::new(Shape::of(spec));
         let varies = |key: &Expr| reads_state(key) || key.any(&mut |e| *e == Expr::Var(Var::Size));
         Self {
             spec,
@@ -87,6 +103,9 @@ impl<'a> Pool<'a> {
             admitter: None,
             memory_of: None,
             evicts_block_by_block: spec.spill.is_some() || spec.evict_by.iter().any(varies),
+            keeps_queue_sorted: fast && !spec.queue_by.is_empty() && spec.queue_by.iter().all(is_fixed),
+            offload: spec.offload.map(|_| Box::new(Offload { blocks: blocks(), link_free_at: 0.0 })),
+            watchers: Vec::new(),
             growers: VecDeque::new(),
             asleep: false,
             sleepers: Vec::new(),
@@ -97,7 +116,9 @@ impl<'a> Pool<'a> {
             used: Footprint::default(),
             promised: Footprint::default(),
             cache: Cache::default(),
+            blocks: spec.publish.map(|_| Box::new(blocks())),
             queue: VecDeque::new(),
+            backlog: 0.0,
             holders: 0,
             holder_order: (spec.preempt != Preempt::None).then(VecDeque::new),
             levels: Levels::default(),
@@ -127,7 +148,36 @@ impl<'a> Pool<'a> {
 
     #[inline]
     fn cached(&self) -> f64 {
-        self.shape.cached_weight() * self.cache.total()
+        match &self.blocks {
+            Some(blocks) => blocks.idle_units(),
+            None => self.shape.cached_weight() * self.cache.total(),
+        }
+    }
+
+    /// Whether anything is cached that an allocation might have to evict.
+    #[inline]
+    pub(crate) fn has_cache(&self) -> bool {
+        self.blocks.as_ref().map_or(!self.cache.is_empty(), |blocks| blocks.has_idle())
+    }
+
+    pub(crate) fn cache_bytes(&self, attributes: usize) -> usize {
+        let tiers = self.blocks().into_iter().chain(self.offload.as_ref().map(|offload| &offload.blocks));
+        self.cache.bytes(attributes) + tiers.map(Blocks::bytes).sum::<usize>()
+    }
+
+    #[inline]
+    pub(crate) fn blocks(&self) -> Option<&Blocks> {
+        self.blocks.as_deref()
+    }
+
+    /// The waiter to try next is always the first of the queue.
+    #[inline]
+    pub(crate) fn selects_front(&self) -> bool {
+        self.spec.queue_by.is_empty() || self.keeps_queue_sorted
+    }
+
+    pub(crate) fn backlog(&self) -> f64 {
+        self.backlog
     }
 
     pub(crate) fn holders(&self) -> usize {
@@ -201,9 +251,32 @@ impl<'a> Pool<'a> {
         &mut self.cache
     }
 
-    pub(crate) fn queue_mut(&mut self, now: f64) -> &mut VecDeque<Waiter> {
+    pub(crate) fn blocks_mut(&mut self, now: f64) -> Option<&mut Blocks> {
         self.integrate(now);
-        &mut self.queue
+        self.blocks.as_deref_mut()
+    }
+
+    /// Precedes every change to the holders or the queue.
+    #[inline]
+    fn load_changes(&mut self, now: f64) {
+        self.integrate(now);
+        self.watchers.iter().for_each(|changes| changes.borrow_mut().add(self.member));
+    }
+
+    #[inline]
+    pub(crate) fn add_waiter(&mut self, now: f64, place: usize, waiter: Waiter) {
+        self.load_changes(now);
+        self.backlog += waiter.backlog;
+        match place == self.queue.len() {
+            true => self.queue.push_back(waiter),
+            false => self.queue.insert(place, waiter),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn remove_waiter(&mut self, now: f64, place: usize) {
+        self.load_changes(now);
+        self.backlog -= self.queue.remove(place).map_or(0.0, |waiter| waiter.backlog);
     }
 
     pub(crate) fn record_wait(&mut self, wait: f64) {
@@ -211,7 +284,7 @@ impl<'a> Pool<'a> {
     }
 
     pub(crate) fn add_holder(&mut self, now: f64, task: TaskId) {
-        self.integrate(now);
+        self.load_changes(now);
         self.holders += 1;
         if let Some(order) = &mut self.holder_order {
             order.push_back(task);
@@ -219,7 +292,7 @@ impl<'a> Pool<'a> {
     }
 
     pub(crate) fn remove_holder(&mut self, now: f64, task: TaskId) {
-        self.integrate(now);
+        self.load_changes(now);
         self.holders -= 1;
         if let Some(order) = &mut self.holder_order
             && let Some(place) = order.iter().position(|&holder| holder == task)
@@ -239,6 +312,7 @@ impl<'a> Pool<'a> {
     pub(crate) fn start_measuring(&mut self, now: f64) {
         self.levels = Levels::from(now);
         self.wait = Mean::default();
+        self.peak_used = 0.0;
     }
 
     pub(crate) fn snapshot(&self) -> PoolSnapshot {

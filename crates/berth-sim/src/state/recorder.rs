@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use berth_lang::program::{Program, attribute};
+use berth_lang::program::{Arrive, Program, attribute};
 
 use super::task::Task;
 use crate::claims::Verdict;
@@ -26,6 +26,7 @@ pub(crate) struct Recorder<'a> {
     pub(crate) ended: u64,
     pub(crate) turns: u64,
     pub(crate) stopped: bool,
+    plays_requests: bool,
     observer: Option<&'a mut dyn Observer>,
 }
 
@@ -44,6 +45,7 @@ impl<'a> Recorder<'a> {
             ended: 0,
             turns: 0,
             stopped: false,
+            plays_requests: matches!(program.workload.arrive, Arrive::Trace { .. }),
             observer,
         }
     }
@@ -56,6 +58,12 @@ impl<'a> Recorder<'a> {
 
     pub(crate) fn start_measuring(&mut self, now: f64) {
         (self.measuring, self.live_level, self.ended, self.turns) = (true, Levels::from(now), 0, 0);
+    }
+
+    /// What the observer calls a session.
+    #[inline]
+    pub(crate) fn name_of(&self, session: &Task<'_>) -> u64 {
+        if self.plays_requests { session.session.trace_session as u64 } else { session.serial }
     }
 
     #[inline]
@@ -82,14 +90,14 @@ impl<'a> Recorder<'a> {
         if let Some(history) = &mut self.histories[observation] {
             history.push(value);
         }
-        if self.measuring {
+        if self.measuring && !task.session.is_uncounted {
             self.observations[observation].add(value, now, task.serial, task.attributes[attribute::TURN_NO]);
         }
     }
 
     #[inline]
     fn client_sample(&mut self, metric: usize, value: f64, now: f64, session: &Task<'_>) {
-        if self.measuring {
+        if self.measuring && !session.session.is_uncounted {
             self.client[metric].add(value, now, session.serial, session.attributes[attribute::TURN_NO]);
         }
     }
@@ -97,9 +105,10 @@ impl<'a> Recorder<'a> {
     /// Records a time to first token, if one was just settled.
     #[inline]
     pub(crate) fn first_token(&mut self, ttft: Option<f64>, now: f64, session: &Task<'_>) {
-        if let Some(ttft) = ttft {
+        if let Some(ttft) = ttft.filter(|_| !session.session.is_uncounted) {
+            let serial = self.name_of(session);
             self.client_sample(0, ttft, now, session);
-            self.tell(|observer| observer.first_token(session.serial, ttft));
+            self.tell(|observer| observer.first_token(serial, ttft));
         }
     }
 
@@ -114,14 +123,16 @@ impl<'a> Recorder<'a> {
             self.client_sample(1, (now - first_token) / turn.later, now, session);
         }
         self.client_sample(2, now - start, now, session);
+        let serial = self.name_of(session);
         self.tell(|observer| {
             observer.answered(&Answer {
-                serial: session.serial,
+                serial,
+                counts: !session.session.is_uncounted,
                 start,
                 admitted: turn.admitted,
                 first_token: turn.first_token,
                 end: now,
-                cached_tokens: turn.cached_tokens.unwrap_or(0.0),
+                cache_use: turn.cache_use.unwrap_or_default(),
                 preemptions: turn.preemptions,
                 attributes: &session.attributes,
             })

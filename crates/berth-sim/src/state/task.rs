@@ -31,6 +31,8 @@ pub(crate) enum State {
         slot: u32,
     },
     InFlow,
+    /// Admitted, and waiting for this event: the end of a load from an offload.
+    Loading(Ticket),
     OnEngine(usize),
     Joining,
     #[default]
@@ -47,9 +49,12 @@ pub(crate) struct Part {
     pub(crate) position: f64,
     /// What it may grow to under `reserve held`.
     pub(crate) reserved: f64,
-    /// The cached prefix that it read, and the spans pinned for that.
+    /// The cached prefix that it read or has published, and the spans or nodes pinned for that.
     pub(crate) read: f64,
     pub(crate) pinned: Vec<SpanId>,
+    /// Where it leaves cached blocks that had no checkpoint, and where its own latest one is. Both may be 0.
+    pub(crate) branch_point: f64,
+    pub(crate) checkpoint: f64,
 }
 
 impl Part {
@@ -179,7 +184,9 @@ pub(crate) struct Session {
     /// Where the workload goes on once the server has answered.
     pub(crate) return_pc: usize,
     pub(crate) trace_session: usize,
-    /// The chain of its request's block hashes, made at its first use.
+    /// Its request only warms the system, and is left out of the samples.
+    pub(crate) is_uncounted: bool,
+    /// The chain of its request's shared prefixes, made at its first use.
     pub(crate) trace_chain: OnceCell<Rc<[Segment]>>,
     /// By pool, the chain along which it last kept something, where that is not the plain one.
     pub(crate) kept_chains: Vec<(PoolId, Chain)>,

@@ -2,6 +2,17 @@
 
 use berth_lang::program::Phase;
 
+/// What a turn's first admission with a `cache` clause found, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CacheUse {
+    /// What it did not have to compute.
+    pub hit: f64,
+    /// The part of `hit` that it loaded from an offload.
+    pub loaded: f64,
+    /// Cached blocks after `hit` that it could not use, because no window or state was saved at their end.
+    pub without_checkpoint: f64,
+}
+
 /// A turn from `turn;` to its answer. Methods that settle the first token give its latency.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Turn {
@@ -11,7 +22,7 @@ pub(crate) struct Turn {
     /// Tokens after the first.
     pub(crate) later: f64,
     pub(crate) admitted: Option<f64>,
-    pub(crate) cached_tokens: Option<f64>,
+    pub(crate) cache_use: Option<CacheUse>,
     pub(crate) preemptions: u32,
     /// The latest prefill token. It may yet be replaced, as a prefill replica's is by the decoder's.
     remembered: Option<f64>,

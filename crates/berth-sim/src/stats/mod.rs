@@ -7,6 +7,7 @@ mod gauge;
 mod levels;
 mod observation;
 
+pub use client::CacheUse;
 pub(crate) use client::{LastToken, Turn};
 pub(crate) use estimators::Estimators;
 pub(crate) use gaps::Gaps;

@@ -34,6 +34,8 @@ fn program() -> impl Strategy<Value = String> {
         select(&["block 4;", "block 16;", "block 1;", "block 3;"][..]),
         select(&["preempt lifo;", "preempt lifo;", "preempt by (position) requeue tail;", ""][..]),
         select(&["", "", "reserve held;", "evict by (size);", "window (50) share (0.75); state (6);"][..]),
+        select(&["", "", "publish scheduled;", "publish computed; offload (900) rate (400);"][..]),
+        select(&["", "", "queue by (group);"][..]),
         200..1500,
     );
     let engine = (
@@ -45,7 +47,8 @@ fn program() -> impl Strategy<Value = String> {
         2..20,
     );
     let load = select(&["poisson(0.5)", "poisson(3)", "closed(12)", "renewal(0.75)"][..]);
-    (pool, engine, load).prop_map(|((block, preempt, extra, cap), (schedule, taking, chunk, worker, budget, seats), arrive)| {
+    (pool, engine, load).prop_map(|((block, preempt, extra, publish, order, cap), (schedule, taking, chunk, worker, budget, seats), arrive)| {
+        let publish = if extra.starts_with("evict") { "" } else { publish };
         let schedule = schedule.replace("CHUNK", chunk).replace("TAKING", &format!("taking seats (1), {taking}"));
         format!(
             "device card {{ kv cap {cap}; }}
@@ -54,7 +57,7 @@ fn program() -> impl Strategy<Value = String> {
                scheduler {{ {schedule} }}
                worker {{ forward (0.015625 + batch.tokens / 1024 + batch.kv_decode / 65536 + batch.attention / 1e6); {worker} }}
              }}
-             pool kv on card {{ {block} {preempt} {extra} }} pool seats on e {{ }}
+             pool kv on card {{ {block} {preempt} {extra} {publish} }} pool seats on e {{ {order} }}
              workload {{
                arrive {arrive};
                init {{ set group = floor(~uniform(0, 3)); }}
@@ -84,7 +87,7 @@ fn difference(fast: &Value, plain: &Value) -> Option<String> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn fast_paths_give_the_plain_report(items in program(), seed in 0..1000u64) {
@@ -101,14 +104,17 @@ proptest! {
 
 #[test]
 fn a_router_that_counts_chooses_as_one_that_evaluates() {
-    for key in
-        ["holders(seats[j]) + queued(seats[j])", "queued(seats[j])", "holders(seats[j]) + holders(seats[0])"]
+    let keys =
+        ["holders(seats[j]) + queued(seats[j])", "queued(seats[j])", "holders(seats[j]) + holders(seats[0])"];
+    // A family of 4 is scanned, and one of 90 has an index, of which a varying part is asked.
+    for (key, (count, rate)) in
+        keys.into_iter().flat_map(|key| [(key, ("4", 8)), (key, ("floor(~uniform(20, 90))", 100))])
     {
         let items = format!(
-            "pool seats[5] {{ cap 2; }} stage desk : delay;
-             workload {{ arrive poisson(8); }}
+            "pool seats[91] {{ cap 2; }} stage desk : delay;
+             workload {{ arrive poisson({rate}); }}
              server {{
-               choose j in 4 by ({key}); observe chosen = j;
+               choose j in {count} by ({key}); observe chosen = j;
                hold seats[j] (cost(seats, 1)) {{ run desk (cost(desk, ~exp(1))); }}
              }}"
         );

@@ -3,6 +3,7 @@
 mod extensions;
 mod fast_paths;
 mod observing;
+mod publishing;
 mod queueing;
 mod runaways;
 mod traces;
