@@ -31,6 +31,14 @@ class PlanOptions(TypedDict, total=False):
     rate_scale: float
     too_long: str
     shared_prefix: int
+    concurrency: int
+    warmup: str
+    grow: float
+    workload: str
+    turns: int
+    turn_tokens: int
+    think: str
+    no_sessions: bool
     time_column: str
     time_unit: str
     prompt_column: str
@@ -52,6 +60,7 @@ class PlanOptions(TypedDict, total=False):
     node_link_gb_s: float
     routing: str
     prefix_caching: bool
+    kv_offload_gb: float
     spare: int
     kv_link_gb_s: float
     draft_tokens: int
@@ -89,6 +98,7 @@ class CapacityOptions(TypedDict, total=False):
     rate_scale: float
     too_long: str
     shared_prefix: int
+    grow: float
     time_column: str
     time_unit: str
     prompt_column: str
@@ -110,6 +120,7 @@ class CapacityOptions(TypedDict, total=False):
     node_link_gb_s: float
     routing: str
     prefix_caching: bool
+    kv_offload_gb: float
     spare: int
     kv_link_gb_s: float
     draft_tokens: int
@@ -148,6 +159,13 @@ class ReplayOptions(TypedDict, total=False):
     too_long: str
     shared_prefix: int
     concurrency: int
+    warmup: str
+    grow: float
+    workload: str
+    turns: int
+    turn_tokens: int
+    think: str
+    no_sessions: bool
     time_column: str
     time_unit: str
     prompt_column: str
@@ -170,6 +188,7 @@ class ReplayOptions(TypedDict, total=False):
     replicas: int
     routing: str
     prefix_caching: bool
+    kv_offload_gb: float
     spare: int
     kv_link_gb_s: float
     draft_tokens: int
@@ -204,6 +223,14 @@ class TrafficOptions(TypedDict, total=False):
     window: str
     rate_scale: float
     too_long: str
+    concurrency: int
+    warmup: str
+    grow: float
+    workload: str
+    turns: int
+    turn_tokens: int
+    think: str
+    no_sessions: bool
     time_column: str
     time_unit: str
     prompt_column: str
@@ -257,6 +284,7 @@ class DiagnoseOptions(TypedDict, total=False):
     node_link_gb_s: float
     routing: str
     prefix_caching: bool
+    kv_offload_gb: float
     spare: int
     kv_link_gb_s: float
     draft_tokens: int

@@ -43,6 +43,11 @@ pub fn replay(
     }
     let asked = resolved.only_workload()?;
     let deployment = asked.deployment()?;
+    // Too many synthetic requests are refused before they are drawn.
+    let traffic = asked.traffic()?;
+    if let Some(requests) = traffic.requests.filter(|_| traffic.trace.is_none()) {
+        berth_plan::check_replay_size(requests, false)?;
+    }
     let demand = asked.demand(Some(deployment.context_tokens()))?;
     let workload = demand.workload(interrupt);
     let options = ReplayOptions {
@@ -65,7 +70,7 @@ pub fn replay(
     }
     if let Some(path) = &files.html {
         let drawn =
-            berth_plan::replay(&deployment, &workload, &options.with_timeline(replay.summary.duration_s))?;
+            berth_plan::replay(&deployment, &workload, &options.with_timeline(replay.summary.end_s()))?;
         berth_files::write(path, berth_report::html::replay(&drawn, &traffic)).map_err(Error::failed)?;
     }
     let text = berth_report::planning::replay(&replay, &traffic, workload.concurrency);

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::deployment::{Deployment, Group, Running};
 use crate::error::Result;
-use crate::features::{Features, Routing};
+use crate::features::Features;
 use crate::launch::{Launch, Role};
 use crate::replay::cache_assumptions;
 use crate::workload::Workload;

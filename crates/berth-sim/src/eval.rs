@@ -11,12 +11,11 @@ use crate::engine::{self, Batch, Engine};
 use crate::error::{Result, RunError, fail};
 use crate::limits::EPSILON;
 use crate::random::Stream;
-use crate::rules::prefixes;
+use crate::rules::{prefixes, trace_arrivals};
 use crate::state::World;
 use crate::state::pool::PoolId;
 use crate::state::stage::Server;
 use crate::state::task::{Request, Task, TaskId};
-use crate::workload::Source;
 
 pub(crate) type Keys = SmallVec<[f64; 4]>;
 
@@ -242,10 +241,7 @@ impl<'w, 'a> Scope<'w, 'a> {
     #[inline(never)]
     fn variable(&self, var: Var) -> f64 {
         let request = |field: fn(&Request) -> f64| self.task.map_or(0.0, |task| field(&task.request));
-        let traced = |read: fn(&Source<'a>, usize) -> f64| {
-            let session = self.task.map(|task| &self.world.tasks[task.root].session);
-            session.map_or(0.0, |session| read(self.world.script.source, session.trace_session))
-        };
+        let traced = || self.task.map_or(0, |task| self.world.tasks[task.root].session.trace_session);
         match (var, self.locals) {
             (Var::Now, _) => self.world.now,
             (Var::Arrived, _) => self.world.numbers.sessions as f64,
@@ -270,8 +266,8 @@ impl<'w, 'a> Scope<'w, 'a> {
             (Var::RequestKnown, _) => request(|request| request.known),
             (Var::RequestPreempted, _) => request(|request| f64::from(request.preempted)),
             (Var::RequestFinished, _) => request(|request| f64::from(request.finished)),
-            (Var::RequestClass, _) => traced(Source::class),
-            (Var::RequestSessionHash, _) => traced(Source::session_hash),
+            (Var::RequestClass, _) => self.world.script.source.class(traced()),
+            (Var::RequestSessionHash, _) => trace_arrivals::session_hash(self.world, traced()),
             (_, Locals::Batch(batch)) if let Some(value) = batch.variable(var) => value,
             _ => self.engine.map_or(0.0, |engine| engine.variable(self.world, var)),
         }

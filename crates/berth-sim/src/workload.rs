@@ -7,7 +7,7 @@ use berth_lang::program::{Arrive, Workload, attribute};
 use berth_traffic::{Prefixes, Request, Trace};
 
 use crate::error::{Result, fail};
-use crate::random::{Stream, mix};
+use crate::random::Stream;
 use crate::session_trace::{TraceTurn, read_trace};
 
 pub(crate) enum Source<'a> {
@@ -107,12 +107,5 @@ impl<'a> Source<'a> {
     /// `request.class`.
     pub(crate) fn class(&self, request: usize) -> f64 {
         self.trace().map_or(0.0, |trace| trace.class_of(request).into())
-    }
-
-    /// `request.session_hash`: from 0 up to 1, and the same for all the turns of a session.
-    pub(crate) fn session_hash(&self, request: usize) -> f64 {
-        let turns = self.trace().and_then(|trace| trace.turns.as_ref());
-        let session = turns.map_or(request as u64, |turns| turns[request].session.into());
-        (mix(session.wrapping_add(1)) >> 11) as f64 / (1u64 << 53) as f64
     }
 }

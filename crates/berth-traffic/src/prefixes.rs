@@ -65,6 +65,12 @@ impl Trace {
 
     /// Makes every prompt begin with the same this many tokens.
     pub fn with_common_prefix(self, tokens: u32) -> Self {
+        if !self.shares_prefixes() {
+            // One block id says it, and any reader of traces understands that.
+            let mut hashes = BlockHashes::new(tokens);
+            self.requests.iter().for_each(|_| hashes.push(&[0]));
+            return self.with_hashes(hashes);
+        }
         Self { stated_prefixes: self.prefixes(Some(tokens)), hashes: None, ..self }
     }
 }

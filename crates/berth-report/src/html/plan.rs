@@ -52,6 +52,7 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
     sections.extend(
         replay.into_iter().flat_map(|replay| [fleet::distributions(replay), fleet::over_time(replay)]),
     );
+    sections.extend(replay.and_then(super::cache::prefix_cache));
     let hours = plan.scaling.iter().flat_map(by_hour);
     sections.push(Section::new("Other options", "").facts(decisions(plan)).charts(hours));
     sections.extend(plan.pick.iter().flat_map(|pick| fleet::launch(&pick.fleet)));

@@ -22,6 +22,8 @@ pub(super) enum Unit {
     Ms,
     /// Milliseconds on a logarithmic axis.
     LogMs,
+    /// Tokens on a logarithmic axis.
+    LogTokens,
     /// Seconds since the start.
     Clock,
     /// A percentile, stretched so that each further nine takes as much room as the last.
@@ -48,7 +50,7 @@ impl Scale {
         let (low, high, ticks) = match unit {
             Unit::Percentile => (0.0, 99.9, PERCENTILE_TICKS.to_vec()),
             Unit::Share => (0.0, 1.0, up_to(1.0, 0.25)),
-            Unit::LogMs => (least / 1.4, most * 1.4, log_ticks(least / 1.4, most * 1.4)),
+            Unit::LogMs | Unit::LogTokens => (least / 1.4, most * 1.4, log_ticks(least / 1.4, most * 1.4)),
             Unit::Clock => (0.0, most, up_to(most, clock_step_s(most / (TICKS + 1.0)))),
             Unit::Count | Unit::Usd | Unit::Ms => {
                 let step = round_step(most * 1.05 / TICKS);
@@ -62,7 +64,7 @@ impl Scale {
     /// From 0 at the axis's start to 1 at its end.
     pub(super) fn place(&self, value: f64) -> f64 {
         let stretch = |value: f64| match self.unit {
-            Unit::LogMs => value.ln(),
+            Unit::LogMs | Unit::LogTokens => value.ln(),
             Unit::Percentile => -(100.0 - value).ln(),
             _ => value,
         };
@@ -83,6 +85,8 @@ impl Scale {
         match self.unit {
             _ if value == 0.0 => "0".to_owned(),
             Unit::Count => significant(value, 3),
+            Unit::LogTokens if value >= 1e6 => format!("{}M", significant(value / 1e6, 3)),
+            Unit::LogTokens => format!("{}k", significant(value / 1e3, 3)),
             Unit::Share => percent(value),
             Unit::Usd => format!("${}", significant(value, 3)),
             Unit::Ms | Unit::LogMs if value >= 1e3 => format!("{} s", significant(value / 1e3, 3)),

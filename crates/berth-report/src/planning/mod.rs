@@ -1,10 +1,12 @@
 //! Plans, replays and sweeps as text.
 
+mod cache;
 mod fleet;
 mod plan;
 mod replay;
 mod sweep;
 
+pub(crate) use cache::{fine_percent, losses};
 pub use plan::plan;
 pub use replay::replay;
 pub use sweep::{sweep_csv, sweep_rows};

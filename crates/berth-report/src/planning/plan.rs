@@ -42,6 +42,7 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
     ];
     text += &section("Pick", &lines);
     text += &rental(&pick.fleet);
+    text += &super::cache::cache_and_sessions(&pick.summary);
     text += &format!("\n{}\n", table(plan, pick));
 
     let decisions = [

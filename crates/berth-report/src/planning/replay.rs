@@ -2,21 +2,24 @@
 
 use berth_plan::{Metric, Replay};
 
+use super::cache::cache_and_sessions;
 use super::fleet::{basis, headline, latency, rental, section};
 use crate::text::{
-    Style, Table, count, duration_ms, harmless, labelled, percent, significant, thousands, traffic_line,
+    Style, Table, count, duration_ms, duration_s, harmless, labelled, percent, significant, thousands,
+    traffic_line,
 };
 
-/// `concurrency` is the number of clients, if the replay ignored arrival times.
+/// `concurrency` is the number of clients or open sessions, if the replay ignored arrival times.
 pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary, concurrency: Option<u32>) -> String {
     let Replay { fleet, summary, slowdown, .. } = replay;
     let settings = &fleet.serving.settings;
     let mut text = labelled("Model", harmless(&fleet.model));
     text += &match concurrency {
-        Some(clients) => labelled(
-            "Traffic",
-            format!("{} from {}", count(traffic.requests, "request"), count(clients.into(), "client")),
-        ),
+        Some(open) => {
+            let source =
+                count(open.into(), if summary.session_s.is_some() { "open session" } else { "client" });
+            labelled("Traffic", format!("{} from {source}", count(summary.requests, "request")))
+        }
         None => labelled("Traffic", traffic_line(traffic)),
     };
     let slower = (*slowdown != 1.0).then(|| format!(", each {slowdown}× as long"));
@@ -56,24 +59,24 @@ pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary, concurrency: Op
         significant(summary.output_tok_s, 3),
         significant(summary.prompt_tok_s, 3)
     );
-    text += &labelled("Served", served);
+    let warmup =
+        (summary.warmup_s > 0.0).then(|| format!("after a warm-up of {}", duration_s(summary.warmup_s)));
+    text += &section("Served", &[served].into_iter().chain(warmup).collect::<Vec<_>>());
     let batch = format!(
         "{} running on a replica, {} at the peak",
         significant(summary.mean_running, 2),
         summary.peak_running
     );
     text += &labelled("Batch", batch);
-    let hits = (summary.prefix_hit_ratio > 0.0)
-        .then(|| format!("; {} of prompt tokens cached", percent(summary.prefix_hit_ratio)));
     let cache = format!(
-        "{} of {} tokens in use, {} at the peak; {}{}",
+        "{} of {} tokens in use, {} at the peak; {}",
         percent(summary.mean_kv_usage),
         thousands(fleet.serving.kv_capacity_tokens),
         percent(summary.peak_kv_usage),
         count(summary.preemptions, "preemption"),
-        hits.unwrap_or_default()
     );
     text += &labelled("KV cache", cache);
+    text += &cache_and_sessions(summary);
 
     let bands = &fleet.evidence.bands;
     let ranges = [(Metric::Ttft, summary.ttft_ms, bands.ttft), (Metric::Tpot, summary.tpot_ms, bands.tpot)];

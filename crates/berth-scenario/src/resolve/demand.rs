@@ -13,7 +13,6 @@ pub struct Demand {
     pub traffic: Loaded,
     pub targets: Vec<Target>,
     shared_prefix_tokens: Option<u32>,
-    pub concurrency: Option<u32>,
 }
 
 impl Demand {
@@ -21,7 +20,6 @@ impl Demand {
         let mut workload = Workload::new(&self.traffic.trace);
         workload.targets.clone_from(&self.targets);
         workload.shared_prefix_tokens = self.shared_prefix_tokens;
-        workload.concurrency = self.concurrency;
         workload.interrupt = interrupt;
         workload
     }
@@ -76,7 +74,6 @@ impl ResolvedWorkload<'_> {
             traffic: self.loader.traffic(traffic, context_tokens)?,
             targets: self.targets()?,
             shared_prefix_tokens: self.options.one("shared_prefix")?,
-            concurrency: self.options.one("concurrency")?,
         })
     }
 

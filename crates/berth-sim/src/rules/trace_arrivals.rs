@@ -7,6 +7,7 @@ use berth_lang::program::Arrive;
 use super::sessions;
 use crate::clock;
 use crate::error::Result;
+use crate::random::mix;
 use crate::state::World;
 use crate::state::calendar::Event;
 use crate::state::task::TaskId;
@@ -110,4 +111,10 @@ fn stop_measuring(world: &mut World<'_>) {
         counting.final_pools = Some(pools);
     }
     world.recorder.tell(|observer| observer.counting_ended());
+}
+
+/// `request.session_hash`: from 0 up to 1, and the same for all the turns of one of the trace's sessions.
+pub(crate) fn session_hash(world: &World<'_>, request: usize) -> f64 {
+    let session = world.turn_order.as_ref().map_or(request as u64, |order| order.session_of(request).into());
+    (mix(session) >> 11) as f64 / (1u64 << 53) as f64
 }

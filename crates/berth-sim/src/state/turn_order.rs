@@ -48,6 +48,11 @@ impl<'a> TurnOrder<'a> {
         Some(Self { trace, turns, sessions, waiting, opened: Vec::new() })
     }
 
+    /// Sessions are numbered in the order in which they open, whatever the trace calls them.
+    pub(crate) fn session_of(&self, request: usize) -> u32 {
+        self.waiting[request].session
+    }
+
     /// The time in the trace of the next session to open, if one is left.
     pub(crate) fn next_opening_s(&self) -> Option<f64> {
         let next = Some(self.opened.len()).filter(|&next| next < self.sessions.count())?;
