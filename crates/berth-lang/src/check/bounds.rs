@@ -118,7 +118,7 @@ fn is_pool(pool: &Pool, program: &Program) -> bool {
         && !pool.cap.is_nan()
         && pool.state >= 0.0
         && pool.offload.is_none_or(|offload| is_positive(offload.cap) && is_positive(offload.rate))
-        && [pool.block, pool.queue_every, lease_tick, pool.checkpoint_every]
+        && [pool.block, pool.queue_every, lease_tick, pool.checkpoints.map(|saved| saved.every)]
             .into_iter()
             .flatten()
             .all(is_positive)

@@ -21,7 +21,7 @@ pub(super) fn check(program: &Program, facts: &Facts) -> Result<()> {
         };
         let publishes = pool.publish.is_some();
         let cause = match &pool.preempt {
-            _ if !publishes && (pool.checkpoint_every.is_some() || pool.offload.is_some()) => {
+            _ if !publishes && (pool.checkpoints.is_some() || pool.offload.is_some()) => {
                 "`checkpoint` and `offload` need `publish scheduled;` or `publish computed;`"
             }
             _ if publishes && pool.block.is_none() => "it publishes whole blocks, so it needs a `block`",

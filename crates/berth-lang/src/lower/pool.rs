@@ -3,7 +3,7 @@
 use super::Lowering;
 use crate::check::place::Place;
 use crate::error::Result;
-use crate::program::{Offload, Preempt, Spill, Window};
+use crate::program::{Checkpoints, Offload, Preempt, Spill, Window};
 use crate::syntax::ast::{self, PoolOption};
 
 impl<'a> Lowering<'a> {
@@ -48,9 +48,13 @@ impl<'a> Lowering<'a> {
                     self.such_that(state, "a state must be finite, and 0 or more", is_size)?;
             }
             PoolOption::Publish(moment) => self.program.pools[pool].publish = Some(*moment),
-            PoolOption::Checkpoint(every) => {
-                self.program.pools[pool].checkpoint_every =
-                    Some(self.positive(every, "a checkpoint's interval")?);
+            PoolOption::Checkpoint { every, slots, each } => {
+                let mut count = |written: &'a Option<_>, otherwise| {
+                    written.as_ref().map_or(Ok(otherwise), |slots| self.positive(slots, "a number of slots"))
+                };
+                let (slots, slots_of_a_holder) = (count(slots, f64::INFINITY)?, count(each, 0.0)?);
+                let every = self.positive(every, "the tokens between checkpoints")?;
+                self.program.pools[pool].checkpoints = Some(Checkpoints { every, slots, slots_of_a_holder });
             }
             PoolOption::Offload { cap, rate } => {
                 let (cap, rate) =

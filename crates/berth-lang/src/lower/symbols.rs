@@ -258,7 +258,7 @@ impl<'a> Lowering<'a> {
             window: None,
             state: 0.0,
             publish: None,
-            checkpoint_every: None,
+            checkpoints: None,
             offload: None,
         });
         Ok(())

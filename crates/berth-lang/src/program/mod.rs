@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use engine::{Connector, Engine, EngineRecords, Register, Save, Schedule};
 pub use expr::{BinaryOp, Distribution, Expr, PoolFn, Ref, StageFn, Summary, UnaryOp, Var};
-pub use resource::{Offload, Pool, Preempt, Publish, Spill, Stage, StageKind, Window};
+pub use resource::{Checkpoints, Offload, Pool, Preempt, Publish, Spill, Stage, StageKind, Window};
 pub use stmt::{Demand, Hold, Phase, Position, Prefix, Run, Share, Stmt, StmtKind};
 pub(crate) use walk::statements;
 

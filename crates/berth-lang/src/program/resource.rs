@@ -28,9 +28,8 @@ pub struct Pool {
     /// When a hold shares the blocks of its prefill. Without it, only when the hold ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publish: Option<Publish>,
-    /// A window or state is also saved after each chunk of a prefill, and at multiples of this in a decode.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub checkpoint_every: Option<f64>,
+    pub checkpoints: Option<Checkpoints>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offload: Option<Offload>,
 }
@@ -42,6 +41,16 @@ pub enum Publish {
     Scheduled,
     /// When its iteration ends.
     Computed,
+}
+
+/// A window or state is saved after each chunk of a prefill too, and at a multiple of `every` in a decode.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoints {
+    pub every: f64,
+    /// The most that are kept, less `slots_of_a_holder` for each holder.
+    #[serde(with = "real")]
+    pub slots: f64,
+    pub slots_of_a_holder: f64,
 }
 
 /// Each member copies the prompts that it publishes to a second cache of `cap` units, and loads them back from

@@ -224,7 +224,11 @@ pub(crate) enum PoolOption<'a> {
     },
     State(Expr<'a>),
     Publish(crate::program::Publish),
-    Checkpoint(Expr<'a>),
+    Checkpoint {
+        every: Expr<'a>,
+        slots: Option<Expr<'a>>,
+        each: Option<Expr<'a>>,
+    },
     Offload {
         cap: Expr<'a>,
         rate: Expr<'a>,

@@ -268,7 +268,10 @@ impl<'a> Parser<'a> {
                 _ => Publish::Computed,
             }),
             "checkpoint" => {
-                self.expect("every").and_then(|()| self.parenthesised()).map(PoolOption::Checkpoint)?
+                self.expect("every")?;
+                let (every, slots) = (self.parenthesised()?, self.clause("slots")?);
+                let each = if slots.is_some() { self.clause("each")? } else { None };
+                PoolOption::Checkpoint { every, slots, each }
             }
             "offload" => {
                 let cap = self.parenthesised()?;

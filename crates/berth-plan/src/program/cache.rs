@@ -1,7 +1,7 @@
 //! Writes what a replica keeps of a prompt for later requests: on the accelerator, and in CPU memory.
 
 use berth_catalog::{EngineKind, Link, Schedule};
-use berth_physics::Replica;
+use berth_physics::{Replica, StatePool};
 
 use super::Source;
 use super::engine::Role;
@@ -31,6 +31,8 @@ enum Kept {
         engine: EngineKind,
         /// The model has sliding or recurrent layers.
         needs_checkpoints: bool,
+        /// The slots of a separate pool of recurrent states, over all ranks.
+        state_pool: Option<StatePool>,
         offload: Option<Offload>,
     },
 }
@@ -68,13 +70,15 @@ impl Offload {
 impl CacheTiers {
     pub(super) fn new(source: &Source, replica: &Replica, role: Role) -> Self {
         let (pool, features) = (&replica.pool, &source.deployment.features);
-        let needs_checkpoints = pool.state > 0.0 || pool.window_share > 0.0;
+        let needs_checkpoints = pool.has_state() || pool.window_share > 0.0;
         let resumes =
             features.prefix_caching && replica.settings.schedule != Schedule::NoEvict && !needs_checkpoints;
         let kept = match (role, source.running.caches_prefixes) {
             (Role::Both | Role::Prefill, true) => Kept::Prefixes {
                 engine: replica.settings.engine.kind,
                 needs_checkpoints,
+                state_pool: (pool.state_pool)
+                    .map(|own| StatePool { slots: own.slots * u64::from(pool.ranks), ..own }),
                 offload: Offload::of(source.deployment, source.running),
             },
             (Role::Both, false) if resumes => Kept::OwnBlocks,
@@ -93,7 +97,7 @@ impl CacheTiers {
 
     /// Writes the options of the KV pool that concern cached blocks.
     pub(super) fn write_pool_options(&self, out: &mut Text) {
-        let Kept::Prefixes { engine, needs_checkpoints, offload } = self.kept else { return };
+        let Kept::Prefixes { engine, needs_checkpoints, state_pool, offload } = self.kept else { return };
         if engine == EngineKind::Vllm {
             out.line(
                 "// A block is shared from the step that is to compute it, and held once for all who use it.",
@@ -104,7 +108,10 @@ impl CacheTiers {
             out.line("publish computed;");
         }
         if needs_checkpoints && engine == EngineKind::Sglang {
-            out.line(format!("checkpoint every ({SGLANG_CHECKPOINT_TOKENS});  // --mamba-track-interval"));
+            let slots =
+                state_pool.map(|pool| format!(" slots ({}) each ({})", pool.slots, pool.slots_per_request));
+            out.line("// A hit needs the window or state at its end, which is saved after each chunk and while decoding.");
+            out.line(format!("checkpoint every ({SGLANG_CHECKPOINT_TOKENS}){};", slots.unwrap_or_default()));
         }
         if let Some(Offload { capacity, units_per_s, .. }) = offload {
             out.line("// Prompts are also copied to CPU memory, from which a later request loads what is gone here.");

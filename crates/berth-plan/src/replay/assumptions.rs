@@ -23,7 +23,7 @@ pub(crate) fn cache_assumptions(
     );
     let pool = &running.prefill.as_ref().unwrap_or(&running.serving).pool;
     say(
-        caches && (pool.state > 0.0 || pool.window_share > 0.0),
+        caches && (pool.has_state() || pool.window_share > 0.0),
         "This model's sliding or recurrent layers reuse a prefix only up to a saved checkpoint.",
     );
     let (routing, is_alone) =

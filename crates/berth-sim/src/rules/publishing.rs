@@ -123,7 +123,7 @@ fn publish(world: &mut World<'_>, id: TaskId, pool_id: PoolId, position: f64) ->
     with_segments(chain, serial, |segments| {
         share(pool, now, segments, part, position);
         // The last token of a prompt is always computed, so the same prompt could not use a later checkpoint.
-        part.checkpoint = match (is_last, pool.spec.checkpoint_every) {
+        part.checkpoint = match (is_last, pool.spec.checkpoints) {
             (true, _) => pool.shape.down(position - 1.0).min(part.read),
             (false, Some(_)) => part.read,
             (false, None) => 0.0,
@@ -140,7 +140,18 @@ fn publish(world: &mut World<'_>, id: TaskId, pool_id: PoolId, position: f64) ->
         }
     });
     world.made_room(pool_id);
-    eviction::make_room(world, pool_id, Footprint::default())
+    make_room_for_checkpoints(world, pool_id)
+}
+
+/// A new checkpoint takes units of the pool, or one of its slots.
+fn make_room_for_checkpoints(world: &mut World<'_>, id: PoolId) -> Result {
+    let pool = &mut world.pools[id];
+    let slots =
+        pool.spec.checkpoints.map(|saved| saved.slots - saved.slots_of_a_holder * pool.holders() as f64);
+    if let Some((slots, blocks)) = slots.zip(pool.blocks_mut(world.now)) {
+        blocks.limit_checkpoints(slots);
+    }
+    eviction::make_room(world, id, Footprint::default())
 }
 
 /// Frees a part, whose first `keep` tokens stay cached, as does whatever it has shared already.
@@ -153,7 +164,7 @@ pub(crate) fn release(
 ) -> Result {
     let (pool, now) = (&mut world.pools[part.pool], world.now);
     with_segments(chain, serial, |segments| share(pool, now, segments, part, keep));
-    let (shape, every) = (pool.shape, pool.spec.checkpoint_every);
+    let (shape, every) = (pool.shape, pool.spec.checkpoints.map(|saved| saved.every));
     let Some(blocks) = pool.blocks_mut(now) else { return Ok(()) };
     if shape.needs_checkpoints() {
         blocks.save_checkpoint(&part.pinned, part.checkpoint);
@@ -166,5 +177,5 @@ pub(crate) fn release(
     }
     let idle = blocks.release(&part.pinned, part.read);
     pool.free(now, shape.hold(part.allocation) - Footprint::cached(part.read - idle));
-    eviction::make_room(world, part.pool, Footprint::default())
+    make_room_for_checkpoints(world, part.pool)
 }

@@ -62,12 +62,13 @@ pub(crate) struct Blocks {
     nodes: Vec<Node>,
     vacant: Vec<NodeId>,
     by_address: FxHashMap<Address, NodeId>,
-    /// The nodes that have idle tokens or a checkpoint of that stamp.
-    eviction_order: BTreeMap<Stamp, NodeId>,
+    /// The nodes whose last tokens are idle, by the stamp of those.
+    idle_nodes: BTreeMap<Stamp, NodeId>,
+    /// Each checkpoint's node and position, by its stamp.
+    checkpoints: BTreeMap<Stamp, (NodeId, f64)>,
     stamps: Stamp,
     idle_tokens: f64,
-    /// The checkpoints, and the tokens of their windows.
-    checkpoints: f64,
+    /// The tokens of the checkpoints' windows.
     windowed_tokens: f64,
 }
 
@@ -78,10 +79,10 @@ impl Blocks {
             nodes: Vec::new(),
             vacant: Vec::new(),
             by_address: FxHashMap::default(),
-            eviction_order: BTreeMap::new(),
+            idle_nodes: BTreeMap::new(),
             stamps: 0,
             idle_tokens: 0.0,
-            checkpoints: 0.0,
+            checkpoints: BTreeMap::new(),
             windowed_tokens: 0.0,
         }
     }
@@ -92,19 +93,19 @@ impl Blocks {
         self.shape.weigh(Footprint {
             tokens: self.idle_tokens,
             windowed: self.windowed_tokens,
-            holds: self.checkpoints,
+            holds: self.checkpoints.len() as f64,
         })
     }
 
     #[inline]
     pub(crate) fn has_idle(&self) -> bool {
-        !self.eviction_order.is_empty()
+        !self.idle_nodes.is_empty() || !self.checkpoints.is_empty()
     }
 
     /// Nodes and checkpoints, with their entries in the two indexes.
     pub(crate) fn bytes(&self) -> usize {
         2 * (self.by_address.len() * size_of::<Node>()
-            + self.checkpoints as usize * 2 * size_of::<(f64, Stamp)>())
+            + self.checkpoints.len() * 2 * size_of::<(f64, Stamp)>())
     }
 
     /// The nodes along a chain, each with the position up to which the chain follows it.
@@ -147,9 +148,9 @@ impl Blocks {
         self.idle_tokens += node.end - node.pinned_end() - idle_before;
         if node.idle_since() != stamp_before {
             if let Some(stamp) = stamp_before {
-                self.eviction_order.remove(&stamp);
+                self.idle_nodes.remove(&stamp);
             }
-            self.eviction_order.extend(node.idle_since().map(|stamp| (stamp, id)));
+            self.idle_nodes.extend(node.idle_since().map(|stamp| (stamp, id)));
         }
     }
 
@@ -217,15 +218,14 @@ impl Blocks {
         let checkpoints = &mut self.nodes[id as usize].checkpoints;
         match checkpoints.binary_search_by(|(other, _)| other.total_cmp(&position)) {
             Ok(place) => {
-                self.eviction_order.remove(&std::mem::replace(&mut checkpoints[place].1, self.stamps));
+                self.checkpoints.remove(&std::mem::replace(&mut checkpoints[place].1, self.stamps));
             }
             Err(place) => {
                 checkpoints.insert(place, (position, self.stamps));
-                self.checkpoints += 1.0;
                 self.windowed_tokens += position.min(self.shape.window);
             }
         }
-        self.eviction_order.insert(self.stamps, id);
+        self.checkpoints.insert(self.stamps, (id, position));
     }
 
     /// Caches the first `tokens` of a chain and these checkpoints, as just used, without holding them.
@@ -243,17 +243,18 @@ impl Blocks {
     /// Evicts the least that brings the idle units down to `most`, or all that is idle. Gives the units evicted.
     pub(crate) fn evict_down_to(&mut self, most: f64) -> f64 {
         let before = self.idle_units();
-        while self.idle_units() > most + EPSILON
-            && let Some((&stamp, &id)) = self.eviction_order.first_key_value()
-        {
-            let node = &self.nodes[id as usize];
-            if node.idle_since() == Some(stamp) {
-                let wanted = ((self.idle_units() - most - EPSILON) / self.shape.cached_weight()).ceil();
-                let older_from =
-                    node.releases.get(1).map_or(node.start, |&(end, _)| end).max(node.pinned_end());
-                self.cut(id, older_from.max(node.end - wanted));
-            } else if let Some(place) = node.checkpoints.iter().position(|&(_, other)| other == stamp) {
-                self.drop_checkpoint(id, place);
+        while self.idle_units() > most + EPSILON && self.has_idle() {
+            let oldest_checkpoint =
+                self.checkpoints.first_key_value().map_or(Stamp::MAX, |(&stamp, _)| stamp);
+            match self.idle_nodes.first_key_value().filter(|&(&stamp, _)| stamp < oldest_checkpoint) {
+                Some((_, &id)) => {
+                    let node = &self.nodes[id as usize];
+                    let wanted = ((self.idle_units() - most - EPSILON) / self.shape.cached_weight()).ceil();
+                    let older_from =
+                        node.releases.get(1).map_or(node.start, |&(end, _)| end).max(node.pinned_end());
+                    self.cut(id, older_from.max(node.end - wanted));
+                }
+                None => self.drop_checkpoint(oldest_checkpoint),
             }
         }
         before - self.idle_units()
@@ -261,10 +262,10 @@ impl Blocks {
 
     /// Drops a node's tokens after `end`, with their checkpoints.
     fn cut(&mut self, id: NodeId, end: f64) {
-        while let Some(place) = self.nodes[id as usize].checkpoints.len().checked_sub(1)
-            && self.nodes[id as usize].checkpoints[place].0 > end
+        while let Some(&(_, stamp)) =
+            self.nodes[id as usize].checkpoints.last().filter(|(position, _)| *position > end)
         {
-            self.drop_checkpoint(id, place);
+            self.drop_checkpoint(stamp);
         }
         self.update(id, |node| {
             node.end = end;
@@ -280,10 +281,19 @@ impl Blocks {
         }
     }
 
-    fn drop_checkpoint(&mut self, id: NodeId, place: usize) {
-        let (position, stamp) = self.nodes[id as usize].checkpoints.remove(place);
-        self.eviction_order.remove(&stamp);
-        self.checkpoints -= 1.0;
+    /// Drops the checkpoints that were used longest ago, until no more than `most` are left.
+    pub(crate) fn limit_checkpoints(&mut self, most: f64) {
+        while self.checkpoints.len() as f64 > most
+            && let Some((&oldest, _)) = self.checkpoints.first_key_value()
+        {
+            self.drop_checkpoint(oldest);
+        }
+    }
+
+    fn drop_checkpoint(&mut self, stamp: Stamp) {
+        let Some((id, position)) = self.checkpoints.remove(&stamp) else { return };
+        let of_node = &mut self.nodes[id as usize].checkpoints;
+        of_node.remove(of_node.partition_point(|&(other, _)| other < position));
         self.windowed_tokens -= position.min(self.shape.window);
     }
 }

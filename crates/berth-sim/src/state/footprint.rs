@@ -79,15 +79,30 @@ pub(crate) struct Shape {
     full_share: f64,
     window_share: f64,
     state: f64,
+    needs_checkpoints: bool,
 }
 
 impl Shape {
-    pub(crate) const PLAIN: Self =
-        Self { block: None, window: 0.0, full_share: 1.0, window_share: 0.0, state: 0.0 };
+    pub(crate) const PLAIN: Self = Self {
+        block: None,
+        window: 0.0,
+        full_share: 1.0,
+        window_share: 0.0,
+        state: 0.0,
+        needs_checkpoints: false,
+    };
 
     pub(crate) fn of(pool: &program::Pool) -> Self {
         let (window, window_share) = pool.window.map_or((0.0, 0.0), |w| (w.tokens, w.share));
-        Self { block: pool.block, window, full_share: 1.0 - window_share, window_share, state: pool.state }
+        let needs_checkpoints = window_share > 0.0 || pool.state > 0.0 || pool.checkpoints.is_some();
+        Self {
+            block: pool.block,
+            window,
+            full_share: 1.0 - window_share,
+            window_share,
+            state: pool.state,
+            needs_checkpoints,
+        }
     }
 
     #[inline]
@@ -126,7 +141,7 @@ impl Shape {
     /// Cached blocks are not enough to go on from: the window or state at that position is needed too.
     #[inline]
     pub(crate) fn needs_checkpoints(&self) -> bool {
-        self.window_share > 0.0 || self.state > 0.0
+        self.needs_checkpoints
     }
 
     /// Units of the cap that one cached token takes.

@@ -70,6 +70,10 @@ fn a_state_is_reused_only_at_a_checkpoint() {
     assert_eq!(reused("publish scheduled; state (5);", &turns), [0.0, 40.0]);
     assert_eq!(reused("publish scheduled; window (20);", &turns), [0.0, 40.0]);
     assert_eq!(reused("publish scheduled; state (5); checkpoint every (30);", &turns), [0.0, 60.0]);
+    // With two slots, another session's two checkpoints push those out, though their blocks stay.
+    let disturbed = sessions(&[(0.0, 45, 30, 0), (40.0, 45, 30, 1), (90.0, 100, 1, 0)]);
+    assert_eq!(reused("publish scheduled; checkpoint every (30) slots (2);", &disturbed)[2], 0.0);
+    assert_eq!(reused("publish scheduled; checkpoint every (30) slots (4) each (1);", &disturbed)[2], 60.0);
 }
 
 #[test]
