@@ -18,13 +18,13 @@ fn sound_json(server: &Server, flags: &str) -> Value {
 #[test]
 fn stalled_streams_miss_the_targets_and_are_in_the_percentiles() {
     let server = Server::after_warm_up(|request| match request.body["max_tokens"].as_u64() {
-        Some(3) => request.serve(),
-        _ => request.tokens(1).and_then(|()| request.hang()),
+        Some(5) => request.tokens(1).and_then(|()| request.hang()),
+        _ => request.serve(),
     });
     let scratch = Scratch::new();
     let trace = scratch.write(
         "trace.csv",
-        format!("arrival_s,prompt_tokens,output_tokens\n{}", "0,20,3\n0,20,4\n".repeat(3)),
+        format!("arrival_s,prompt_tokens,output_tokens\n{}", "0,20,3\n0,20,5\n".repeat(3)),
     );
     let flags = format!("--trace {trace} --timeout 3 --ttft p99:1m --e2e p50:1m");
     let played = sound_json(&server, &flags);
