@@ -255,6 +255,7 @@ class InspectOptions(TypedDict, total=False):
     block_size: int
     kv_cache_tokens: int
     node_link_gb_s: float
+    prefix_caching: bool
 
 
 class DiagnoseOptions(TypedDict, total=False):

@@ -12,6 +12,8 @@ use crate::Answer;
 pub fn inspect(resolved: &Resolved, tokens: &[u32]) -> Result<Answer> {
     let asked = resolved.only_workload()?;
     let (model, layout) = (asked.required_model()?, asked.options.layout_over(Layout::default())?);
+    let without_prefix_cache = asked.options.one("prefix_caching")? == Some(false);
+    let layout = Layout { without_prefix_cache, ..layout };
     let inspection = match asked.silicon()? {
         Some(silicon) => Inspection::of_replica(&replica(model, silicon, &layout, asked.loader)?, tokens),
         None if !tokens.is_empty() => return Err(Error::invalid("--tokens needs --silicon")),

@@ -149,8 +149,11 @@ impl Silicon {
             }
             None => toml::Table::new(),
         };
+        // A memory size in either unit replaces the inherited one in both.
         if given.contains_key("memory_gb") {
             fields.remove("memory_mib");
+        } else if let Some(Ok(mib)) = given.get("memory_mib").map(|mib| mib.clone().try_into::<f64>()) {
+            fields.insert("memory_gb".into(), (mib / 1024.0).ceil().into());
         }
         fields.insert("key".into(), own::stem(file).into());
         fields.extend(given);

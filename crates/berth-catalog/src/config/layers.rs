@@ -77,6 +77,7 @@ impl Stack {
         if count > MAX_LAYERS {
             return Err(invalid!("`{}` is {count}, and the limit is {MAX_LAYERS}", LAYERS[0]));
         }
+        check_lists_of_layers(fields)?;
         if let Some(layers) = lone_blocks {
             let layers = each_layer("hybrid_override_pattern", &layers, count)?.to_vec();
             return Ok(Self { layers, ..Self::default() });
@@ -135,6 +136,30 @@ impl Stack {
 
     pub(super) fn count(&self, holds: impl Fn(&Layer) -> bool) -> u32 {
         self.layers.iter().filter(|layer| holds(layer)).count() as u32
+    }
+}
+
+/// Lists of layer numbers are searched once for each layer, so one that no model needs is refused first.
+fn check_lists_of_layers(fields: &Fields) -> Result<()> {
+    /// A layer's number, a comma and a space.
+    const MAX_ENTRY_BYTES: usize = 6;
+    let lists = [
+        "attn_layer_indices",
+        "full_attn_idxs",
+        "linear_attn_config.full_attn_layers",
+        "linear_attn_config.kda_layers",
+        "moe_layers",
+        "moe_layers_enum",
+        "mlp_only_layers",
+    ];
+    let entries = |name| match fields.value(name) {
+        Some(Value::Array(list)) => list.len(),
+        Some(Value::String(text)) => text.len() / MAX_ENTRY_BYTES,
+        _ => 0,
+    };
+    match lists.into_iter().find(|name| entries(name) > MAX_LAYERS as usize) {
+        Some(name) => Err(invalid!("`{name}` lists more than the limit of {MAX_LAYERS} layers")),
+        None => Ok(()),
     }
 }
 

@@ -114,7 +114,9 @@ fn size_and_track<'a>(
 fn model_type<'a>(fields: &Fields<'a>) -> Result<&'a str> {
     let stated = fields.text(&["model_type"]).filter(|name| !name.is_empty());
     // Some of Mistral's files call their type "transformer".
-    if stated.is_none_or(|name| name == "transformer") && fields.has("dim") && fields.has("n_layers") {
+    let mistrals_names =
+        ["dim", "n_layers", "hidden_dim"].into_iter().filter(|name| fields.has(name)).count();
+    if stated.is_none_or(|name| name == "transformer") && mistrals_names >= 2 {
         return Ok(MISTRAL_PARAMS);
     }
     if let Some(base) = fields.text(&["base_model_name_or_path"]).filter(|_| fields.has("peft_type")) {

@@ -140,6 +140,12 @@ impl Model {
         } else if hub::is_id(name) {
             let model = Self::from_config_file(&hub::fetch_config(name)?)?;
             Ok(Self { name: name.to_owned(), checkpoint: Some(name.to_owned()), ..model })
+        } else if let Some((_, quantization)) = name.split_once(':').filter(|(id, _)| hub::is_id(id)) {
+            Err(invalid!(
+                "berth does not fetch GGUF files; give --model the downloaded file, or the id of the model that it \
+                 was made from with {} as --weight-dtype",
+                excerpt(quantization)
+            ))
         } else if name.contains(['/', '\\']) {
             Err(invalid!("no such file or folder: {}", excerpt(name)))
         } else {

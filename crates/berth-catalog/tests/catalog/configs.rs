@@ -143,6 +143,7 @@ fn senseless_sizes_are_refused_by_field() {
         (json!({"hidden_size": 100_000_000}), "parameters, and the limit"),
         (json!({"num_key_value_heads": 5}), "must divide"),
         (json!({"num_local_experts": 4, "num_experts_per_tok": 8}), "above the number of experts"),
+        (json!({"mlp_only_layers": vec![0; 2000]}), "lists more than the limit of 1280 layers"),
         (json!({"layer_types": ["full_attention"]}), "1 entries for 32 layers"),
     ] {
         assert_refused(llama_with(changes), words);

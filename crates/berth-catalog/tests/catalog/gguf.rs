@@ -195,6 +195,7 @@ fn newer_families_come_out_as_from_their_configs() {
 #[test]
 fn a_file_that_cannot_be_sized_is_refused_with_a_remedy() {
     let read = |bytes: &[u8]| Model::from_gguf("model", bytes);
+    assert_refused(Model::load("org/name-GGUF:Q4_K_M"), "with `Q4_K_M` as --weight-dtype");
     assert_refused(read(b"<html>"), "does not start with `GGUF`");
     assert_refused(read(&llama().bytes()[..200]), "the file ends inside it; download the file again");
     assert_refused(read(&[&b"GGUF\x03\0\0\0"[..], &[255; 16]].concat()), "and the limit is 200000");

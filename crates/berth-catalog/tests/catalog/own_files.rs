@@ -25,6 +25,9 @@ fn a_chip_like_another_has_its_figures_but_not_its_name_or_price() {
             .unwrap();
     assert_eq!((&*silicon.key, silicon.bf16_tflops, silicon.price_hr), ("big", 989.0, None));
     assert_eq!(silicon.memory_bytes(), 160e9);
+    let doubled =
+        Silicon::from_toml("48.toml", "version = 1\nlike = 'rtx-4090'\nmemory_mib = 49140").unwrap();
+    assert_eq!((doubled.memory_gb, doubled.memory_bytes()), (48.0, 49_140.0 * 1_048_576.0));
 }
 
 #[test]
@@ -61,4 +64,20 @@ fn a_model_from_its_totals_keeps_them() {
     assert_near(model.total_params() as f64, 30.5e9, 1e-6);
     assert_near(model.active_params() as f64, 3.3e9, 1e-6);
     assert_eq!(model.kv_bytes_per_token(Dtype::Bf16), 48.0 * 2.0 * 4.0 * 128.0 * 2.0);
+}
+
+#[test]
+fn every_catalog_chip_is_valid_and_can_be_started_from() {
+    for chip in Silicon::catalog() {
+        let own = Silicon::from_toml("my.toml", &format!("version = 1\nlike = '{}'", chip.key)).unwrap();
+        assert_eq!((own.memory_bytes(), own.bf16_tflops), (chip.memory_bytes(), chip.bf16_tflops));
+    }
+}
+
+#[test]
+fn newer_chips_have_the_memory_that_their_drivers_report() {
+    for (key, mib, gb_s) in [("gb300", 284_208, 8000), ("h20", 97_871, 4000), ("rtx-3090", 24_576, 936)] {
+        let chip = Silicon::find(key).unwrap();
+        assert_eq!((chip.memory_mib, chip.bandwidth_gb_s), (Some(mib.into()), gb_s.into()));
+    }
 }

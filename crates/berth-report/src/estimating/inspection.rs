@@ -114,10 +114,7 @@ fn capacity(fit: &Fit) -> String {
     let state = fit.state_pool.map(|pool| {
         let (slots, each) = (count(pool.slots, "slot"), pool.slots_per_request);
         let running = count(pool.slots / each, "request");
-        labelled(
-            "State pool",
-            format!("{slots}, {each} for each running request, so at most {running} at once"),
-        )
+        labelled("States", format!("{slots}, {each} for each running request, so at most {running} at once"))
     });
     labelled("Capacity", tokens) + &state.unwrap_or_default()
 }

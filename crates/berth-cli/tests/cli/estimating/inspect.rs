@@ -34,3 +34,13 @@ fn a_replica_keeps_its_form() {
     let line = "inspect --model gemma3-27b --silicon h100-sxm --tp 2 --max-num-seqs 64 --tokens 1024";
     insta::assert_snapshot!(form(&answer(&words(line))).replace("MiB", "GiB"));
 }
+
+#[test]
+fn sglangs_state_pool_is_shown_with_the_requests_that_it_allows() {
+    let line = "inspect --model qwen3.6-27b --silicon h200-sxm --engine sglang --tokens 100";
+    for (flags, slots_per_request) in [("", 5), ("--no-prefix-caching", 1)] {
+        let inspection = json(&words(&format!("{line} {flags}")));
+        let slots = inspection["state_pool"]["slots"].as_u64().unwrap();
+        assert_eq!(inspection["requests_that_fit"][0]["running"], slots / slots_per_request);
+    }
+}
