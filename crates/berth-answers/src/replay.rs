@@ -21,7 +21,14 @@ impl ReplayFiles {
     fn paths(&self) -> Vec<PathBuf> {
         let beside =
             self.emit_program.as_ref().map(|path| path.with_file_name(berth_plan::emitted_trace_name(path)));
-        [&self.requests_out, &self.emit_program, &beside, &self.html].into_iter().flatten().cloned().collect()
+        // The page may go into a folder that `--metrics-out` is about to make.
+        let new_folder = self.metrics_out.as_ref().filter(|folder| !folder.exists());
+        let has_its_folder = |page: &PathBuf| {
+            let folder = page.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists());
+            !new_folder.zip(folder).is_some_and(|(new, own)| new.starts_with(own))
+        };
+        let page = self.html.clone().filter(has_its_folder);
+        [&self.requests_out, &self.emit_program, &beside, &page].into_iter().flatten().cloned().collect()
     }
 }
 

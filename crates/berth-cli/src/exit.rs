@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::output;
+use crate::{output, signals};
 
 pub(crate) type Outcome<T = ()> = Result<T, Exit>;
 
@@ -44,6 +44,7 @@ pub(crate) fn status_of<Args: clap::Parser>(
     args: impl IntoIterator<Item = OsString>,
     run: impl FnOnce(Args) -> Outcome,
 ) -> u8 {
+    signals::watch();
     let args = match Args::try_parse_from(args) {
         Ok(args) => args,
         Err(usage) => {

@@ -8,6 +8,7 @@ mod measuring;
 mod options;
 mod output;
 mod planning;
+mod signals;
 mod simulating;
 
 use std::ffi::OsString;

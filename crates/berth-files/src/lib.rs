@@ -1,6 +1,7 @@
 //! Users' files and typed values, read as people save them and written whole.
 
 mod date;
+mod draft;
 mod duration;
 mod error;
 mod input;
@@ -12,6 +13,7 @@ mod table;
 mod write;
 
 pub use date::{Moment, parse_timestamp_ns};
+pub use draft::end_without_drafts;
 pub use duration::parse_duration_s;
 pub use error::{Error, Result, excerpt};
 pub use input::{Input, MAX_DOCUMENT_BYTES, read_json, read_text};

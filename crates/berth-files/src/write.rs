@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use crate::draft::{Draft, folder_of};
 use crate::{Error, Result};
 
 /// Replaces a file in one step, so that a failure leaves the earlier file whole.
@@ -15,30 +16,62 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
 /// [`write()`] for contents that are streamed.
 pub fn write_with(path: impl AsRef<Path>, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let path = path.as_ref();
-    replace(path, fill).map_err(|error| {
-        let cause = match error.kind() {
-            io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
-            io::ErrorKind::PermissionDenied => "permission denied".to_owned(),
-            _ => error.to_string(),
-        };
-        Error::new(format!("cannot write it: {cause}")).in_file(path.display())
-    })
+    replace(path, fill).map_err(|error| unwritable(path, &error))
 }
 
-/// Refuses to write over a file that the same command reads.
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let cannot = |cause: &str| Error::new(format!("cannot write it: {cause}")).in_file(path.display());
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            cannot("its folder does not exist").remedy("make the folder, or write to another")
+        }
+        io::ErrorKind::NotADirectory => cannot("a file stands where its folder should be"),
+        io::ErrorKind::IsADirectory => cannot("this is a folder").remedy("name a file in it"),
+        io::ErrorKind::PermissionDenied => cannot("permission denied").remedy("write to another folder"),
+        _ => cannot(&error.to_string()),
+    }
+}
+
+/// Checks a command's outputs before its work begins, so that no result is lost for want of a place.
+///
+/// Each output has to be writable, and may be neither a file that the command reads nor another of its outputs.
 pub fn spare_inputs(
     inputs: impl IntoIterator<Item: AsRef<Path>>,
     outputs: impl IntoIterator<Item: AsRef<Path>>,
 ) -> Result<()> {
-    // A pipe or a terminal may well be both.
-    let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-    let read: Vec<_> = inputs.into_iter().filter_map(|path| real(path.as_ref())).collect();
-    match outputs.into_iter().find(|path| real(path.as_ref()).is_some_and(|path| read.contains(&path))) {
-        Some(path) => Err(Error::new("this is an input and would be overwritten")
-            .remedy("write to another name")
-            .in_file(path.as_ref().display())),
-        None => Ok(()),
+    let read: Vec<_> = inputs.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect();
+    let mut written = Vec::new();
+    for output in outputs {
+        let path = output.as_ref();
+        let Some(file) = writable_file(path).map_err(|error| unwritable(path, &error))? else { continue };
+        let cause = if read.contains(&file) {
+            "this is an input and would be overwritten"
+        } else if written.contains(&file) {
+            "two outputs would be written to this one file"
+        } else {
+            written.push(file);
+            continue;
+        };
+        return Err(Error::new(cause).remedy("write to another name").in_file(path.display()));
     }
+    Ok(())
+}
+
+/// The real path of the file that writing here would replace. A pipe or a device has none: it may well be
+/// an input too, or take several outputs.
+fn writable_file(path: &Path) -> io::Result<Option<PathBuf>> {
+    let names_a_folder = path.as_os_str().to_string_lossy().ends_with(std::path::is_separator);
+    let file = match fs::metadata(path) {
+        Ok(earlier) if earlier.is_file() => path.canonicalize()?,
+        Ok(earlier) if !earlier.is_dir() => return Ok(None),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        Err(_) if !names_a_folder => {
+            folder_of(path).canonicalize()?.join(path.file_name().ok_or(io::ErrorKind::IsADirectory)?)
+        }
+        _ => return Err(io::ErrorKind::IsADirectory.into()),
+    };
+    // Permission bits do not tell of read-only mounts or access lists, and trying does.
+    Draft::beside(&file).map(|_| Some(file))
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
@@ -53,15 +86,13 @@ fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
     }
     // A link stays a link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft =
-        tempfile::Builder::new().prefix(".berth-").make_in(folder, |path| fs::File::create_new(path))?;
+    let draft = Draft::beside(&path)?;
     if let Some(earlier) = earlier {
-        draft.as_file().set_permissions(earlier.permissions())?;
+        draft.file().set_permissions(earlier.permissions())?;
     }
-    fill(draft.as_file())?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+    fill(draft.file())?;
+    draft.file().sync_all()?;
+    draft.rename_to(&path)
 }
 
 /// Text as one CSV cell: quoted if need be, and with an apostrophe before anything that looks like a formula.

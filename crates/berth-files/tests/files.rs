@@ -192,3 +192,25 @@ fn a_formula_in_a_cell_stays_text() {
     let line = berth_files::csv_line(["=1+1", "-1.5", "@x", "a,\"b\"", "plain"]);
     assert_eq!(line, "'=1+1,-1.5,'@x,\"a,\"\"b\"\"\",plain\n");
 }
+
+#[test]
+fn outputs_are_checked_before_the_work_and_without_a_trace() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    std::fs::write(path("input"), "").unwrap();
+    let check =
+        |outputs: &[&str]| berth_files::spare_inputs([path("input")], outputs.iter().map(|name| path(name)));
+    for (outputs, cause) in [
+        (&["absent/a"][..], "its folder does not exist"),
+        (&["input/a"], "a file stands where its folder should be"),
+        (&["."], "this is a folder"),
+        (&["absent/"], "this is a folder"),
+        (&["./input"], "this is an input"),
+        (&["a", "./a"], "two outputs would be written to this one file"),
+    ] {
+        let message = check(outputs).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+    check(&["a", "b", "/dev/null", "/dev/null"]).unwrap();
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+}

@@ -43,7 +43,7 @@ pub fn ibl(args: impl IntoIterator<Item = OsString>) -> u8 {
             it.output.json(&berth_diagnose::synthesize(&it.scenario, it.samples, it.seed)?)
         }
         Ibl::Analyze(it) => {
-            berth_files::spare_inputs([&it.input], &it.report.output.output)?;
+            berth_files::spare_inputs([&it.input], it.report.output.file())?;
             let diagnosis = berth_diagnose::diagnose(&trace(&it.input)?, &it.thresholds.load()?, None);
             it.report.write(&diagnosis, analysis_markdown)
         }
@@ -51,7 +51,7 @@ pub fn ibl(args: impl IntoIterator<Item = OsString>) -> u8 {
             if it.baseline == Path::new("-") && it.candidate == it.baseline {
                 return Err(Exit::bad_input("only one of --baseline and --candidate can be standard input"));
             }
-            berth_files::spare_inputs([&it.baseline, &it.candidate], &it.report.output.output)?;
+            berth_files::spare_inputs([&it.baseline, &it.candidate], it.report.output.file())?;
             let (baseline, candidate) = (trace(&it.baseline)?, trace(&it.candidate)?);
             it.report.write(
                 &berth_diagnose::compare(&baseline, &candidate, &it.thresholds.load()?),
@@ -136,7 +136,7 @@ struct Adapt {
 
 impl Adapt {
     fn run(self) -> Outcome {
-        berth_files::spare_inputs(&self.input, &self.output.output)?;
+        berth_files::spare_inputs(&self.input, self.output.file())?;
         let (kind, name, text) = match &self.url {
             Some(url) => {
                 let endpoint = berth_answers::endpoint("--url", url)?;
@@ -172,12 +172,17 @@ struct Output {
 }
 
 impl Output {
+    /// None for standard output.
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != Path::new("-"))
+    }
+
     fn json(&self, value: &impl serde::Serialize) -> Outcome {
         self.text(serde_json::to_string_pretty(value).map_err(Exit::failed)? + "\n")
     }
 
     fn text(&self, text: String) -> Outcome {
-        match self.output.as_deref().filter(|path| *path != Path::new("-")) {
+        match self.file() {
             Some(path) => Ok(berth_files::write(path, text)?),
             None => output::text(text),
         }

@@ -94,6 +94,7 @@ struct Imported {
 
 impl Import {
     pub(super) fn run(self) -> Outcome {
+        berth_files::spare_inputs(&self.files, &self.out)?;
         let mut all = Imported::default();
         for path in &self.files {
             let file = import::read(path)?;
@@ -103,7 +104,6 @@ impl Import {
         all.refused.iter().for_each(output::warning);
         all.runs.iter().flat_map(Run::located_warnings).for_each(output::warning);
         if let Some(out) = &self.out {
-            berth_files::spare_inputs(&self.files, [out])?;
             self.write_cases(&all.runs, out)?;
         }
         match self.json {

@@ -56,7 +56,9 @@ impl ServerFlags {
     pub(super) fn connect(&self, subject: &Subject) -> Outcome<Server> {
         let weight_dtype = subject.replica(Profile::built_in())?.settings.weight_dtype;
         let claim = Claim { model_id: self.model_id.clone(), weight_dtype, trust: self.trust_model };
-        let server = Server::connect(&self.endpoint()?, &subject.model, &claim).map_err(exit)?;
+        let endpoint = self.endpoint()?;
+        crate::signals::leave_ctrl_c_to_the_command();
+        let server = Server::connect(&endpoint, &subject.model, &claim).map_err(exit)?;
         server.warnings.iter().for_each(output::warning);
         Ok(server)
     }

@@ -31,6 +31,8 @@ pub(crate) struct Sweep {
 
 impl Sweep {
     pub(super) fn run(self) -> Outcome {
+        // The output is the table with more columns, so it may take the table's place.
+        berth_files::spare_inputs(None::<PathBuf>, &self.out)?;
         let table = CaseTable::read(&self.cases, self.models.as_deref())?;
         let profile = self.profile.load()?;
         let bar = output::progress(table.rows.len() as u64);
