@@ -3,6 +3,7 @@
 //! The command line and Python differ only in how they gather options and show an [`Answer`]. Each function
 //! here checks its output paths, does the work, writes the files and renders the result.
 
+mod commands;
 mod diagnose;
 mod inspect;
 mod metrics_source;

@@ -6,6 +6,7 @@ use berth_plan::{Interrupt, Plan, Progress, Runner, Skipped};
 use berth_scenario::{Error, Resolved, ResolvedWorkload, Result, SavedPlan, SavedPool};
 
 use crate::Answer;
+use crate::commands::commands_that_settle;
 
 /// Each path is the flag of its name.
 #[derive(Default)]
@@ -37,7 +38,7 @@ pub fn plan(
 
     let asked = resolved.only_workload()?;
     let job = asked.plan_job()?;
-    let demand = asked.demand(Some(job.layout.max_model_len.unwrap_or(job.model.context_tokens)))?;
+    let demand = asked.demand(Some(job.context_tokens()))?;
     let workload = demand.workload(interrupt);
     let plan = berth_plan::plan(&job, &workload, runner);
     runner.progress(Progress::Finished);
@@ -48,6 +49,12 @@ pub fn plan(
     tell_of_skipped(asked, &plan);
     for candidate in plan.pick.iter_mut().chain(&mut plan.closest).chain(&mut plan.alternatives) {
         asked.name_files_in(&mut candidate.fleet.replay_args)?;
+    }
+
+    plan.warnings.iter().for_each(|warning| asked.loader.warn(warning));
+    if let Some(doubt) = &mut plan.doubt {
+        doubt.commands =
+            commands_that_settle(&plan.alternatives[doubt.alternative], asked, files.out.as_deref())?;
     }
 
     let to_save = plan.pick.as_ref().filter(|_| files.out.is_some() || files.keep_in_memory);

@@ -13,8 +13,11 @@ use crate::workload::Workload;
 
 /// The most replicas in a group.
 pub const MAX_REPLICAS: u32 = 4096;
-/// Where no power of two fits, `max_model_len` is a multiple of this.
+/// A context that is cut to fit the KV cache is a multiple of this.
 const CONTEXT_STEP_TOKENS: u32 = 256;
+/// An engine refuses to start if its context exceeds its cache, whose size is only predicted. So a context
+/// that berth chooses takes at most this share of the predicted cache.
+const CONTEXT_SHARE_OF_CACHE: f64 = 0.9;
 
 /// Everything that decides a replay but the traffic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,17 @@ impl Deployment {
         Self { serving: Group { replicas, ..self.serving.clone() }, ..self.clone() }
     }
 
+    /// This fleet with the model's whole context, if that safely fits every group.
+    pub(crate) fn with_whole_context(&self) -> Option<Self> {
+        let tokens = self.model.context_tokens;
+        let fits = |group| self.replica(group, 1).is_ok_and(|replica| safe_context(&replica) == tokens);
+        let mut whole = self.groups().all(fits).then(|| self.clone())?;
+        for group in whole.prefill.iter_mut().chain([&mut whole.serving]) {
+            group.layout.max_model_len = Some(tokens);
+        }
+        Some(whole)
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.prefill.iter().chain([&self.serving])
     }
@@ -111,7 +125,7 @@ impl Deployment {
         Ok(Running::new(serving, prefill, &self.features, workload))
     }
 
-    /// Unless stated, `max_model_len` is the roundest length that takes in `longest` and fits.
+    /// One replica of `group` that takes a request of `longest` tokens.
     pub(crate) fn replica(&self, group: &Group, longest: u32) -> Result<Replica> {
         let layout = Layout { without_prefix_cache: !self.features.prefix_caching, ..group.layout };
         let mut replica = Replica::with_any_context(&self.model, &group.silicon, &layout, &self.profile)
@@ -124,11 +138,7 @@ impl Deployment {
             )));
         }
         if group.layout.max_model_len.is_none() {
-            let round =
-                [longest.checked_next_power_of_two(), longest.checked_next_multiple_of(CONTEXT_STEP_TOKENS)];
-            let fitting =
-                round.into_iter().flatten().find(|&tokens| tokens <= replica.settings.max_model_len);
-            replica.set_max_model_len(fitting.unwrap_or(longest));
+            replica.set_max_model_len(default_context(&replica, longest));
         }
         replica.check_context().map_err(Error::new)?;
         if replica.settings.engine.kind == EngineKind::LlamaCpp {
@@ -143,6 +153,25 @@ impl Deployment {
         }
         Ok(replica)
     }
+}
+
+/// The context of a replica for which none is stated: the model's own, so that tomorrow's longer prompt is
+/// served too, or else as much of it as safely fits. It is never less than `longest`.
+fn default_context(replica: &Replica, longest: u32) -> u32 {
+    let fitting = replica.settings.max_model_len;
+    if replica.settings.engine.kind == EngineKind::LlamaCpp {
+        // Each slot owns a whole context, so a longer one leaves room for fewer requests.
+        let round =
+            [longest.checked_next_power_of_two(), longest.checked_next_multiple_of(CONTEXT_STEP_TOKENS)];
+        return round.into_iter().flatten().find(|&tokens| tokens <= fitting).unwrap_or(longest);
+    }
+    safe_context(replica).max(longest)
+}
+
+fn safe_context(replica: &Replica) -> u32 {
+    let safe = (replica.pool.longest_request() as f64 * CONTEXT_SHARE_OF_CACHE) as u32;
+    let whole = replica.model.context_tokens;
+    if whole <= safe { whole } else { safe / CONTEXT_STEP_TOKENS * CONTEXT_STEP_TOKENS }
 }
 
 /// The replicas of a deployment, sized.

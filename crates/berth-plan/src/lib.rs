@@ -29,8 +29,9 @@ pub use replay::{
     check_replay_size, replay, write_requests_csv,
 };
 pub use search::{
-    ApiPrice, BreakEven, Candidate, Disaggregation, Finding, Headroom, Hour, Plan, PlanJob, Progress, Runner,
-    Scaling, SearchLimits, Searched, Skipped, Threads, Trial, Verdict, plan,
+    ApiPrice, BreakEven, Candidate, Disaggregation, Doubt, FullContext, Headroom, Hour, OffloadSaving, Plan,
+    PlanJob, Progress, Runner, Scaling, SearchLimits, Searched, Skipped, Threads, Trial, TrialResult,
+    Verdict, plan,
 };
 pub use sweep::{Prediction, simulate_case, simulate_cases, sweep};
 pub use target::{Attainment, Metric, Target};

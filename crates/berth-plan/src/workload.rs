@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use berth_traffic::{MAX_CONCURRENCY, Prefixes, Request, Trace};
+use berth_traffic::{MAX_CONCURRENCY, Prefixes, Request, Trace, Traffic};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, within};
@@ -19,6 +19,9 @@ pub struct Workload<'a> {
     pub shared_prefix_tokens: Option<u32>,
     /// Clients, or sessions that are open at once. As one ends the next starts, whatever its time in the trace.
     pub concurrency: Option<u32>,
+    /// What the trace was drawn from, if it is synthetic. Such traffic lasts for ever, so a search judges fleets
+    /// on a draw of its own that shows the steady state.
+    pub synthetic: Option<Traffic>,
     #[serde(skip)]
     pub interrupt: Option<Interrupt<'a>>,
     /// How many requests of a longer trace each one stands for; 1 if absent.
@@ -33,6 +36,7 @@ impl<'a> Workload<'a> {
             targets: Vec::new(),
             shared_prefix_tokens: None,
             concurrency: trace.playback.concurrency,
+            synthetic: None,
             interrupt: None,
             weights: None,
         }
@@ -40,7 +44,32 @@ impl<'a> Workload<'a> {
 
     /// The same demands on other requests.
     pub(crate) fn with_trace(&self, trace: Trace, weights: Option<Vec<f32>>) -> Self {
-        Self { trace: Cow::Owned(trace), targets: self.targets.clone(), weights, ..*self }
+        let (targets, synthetic) = (self.targets.clone(), self.synthetic.clone());
+        Self { trace: Cow::Owned(trace), targets, synthetic, weights, ..*self }
+    }
+
+    /// A copy that shares the trace.
+    pub(crate) fn borrowed(&self) -> Workload<'_> {
+        let (targets, synthetic, weights) =
+            (self.targets.clone(), self.synthetic.clone(), self.weights.clone());
+        Workload { trace: Cow::Borrowed(&self.trace), targets, synthetic, weights, ..*self }
+    }
+
+    /// Whether the requests come from users who wait for their answers: in sessions, or as a number of clients.
+    pub(crate) fn has_users(&self) -> bool {
+        self.trace.turns.is_some() || self.concurrency.is_some()
+    }
+
+    /// `factor` times the traffic: more users where there are users, and otherwise faster arrivals.
+    pub(crate) fn scaled(&self, factor: f64) -> Result<Self> {
+        if self.has_users() && self.weights.is_none() {
+            let concurrency = self.concurrency.map(|clients| (f64::from(clients) * factor).ceil() as u32);
+            let grown = self.trace.grown(factor, 0).map_err(Error::new)?;
+            return Ok(Self { concurrency, ..self.with_trace(grown, None) });
+        }
+        let mut faster = self.trace.as_ref().clone();
+        faster.scale_rate(factor);
+        Ok(self.with_trace(faster, self.weights.clone()))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

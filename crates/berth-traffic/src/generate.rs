@@ -55,7 +55,11 @@ impl Traffic {
     fn generate_requests(&self, shape: &Shape, demand: Demand, context_tokens: Option<u32>) -> Result<Trace> {
         let count = self.requests.unwrap_or(match (self.rate, demand) {
             (None, Demand::Concurrency(clients)) => synthetic::default_closed_requests(clients),
-            (rate, _) => synthetic::default_requests(rate.unwrap_or_default()),
+            (rate, _) => {
+                let rate = rate.unwrap_or_default();
+                synthetic::default_requests(rate)
+                    .max(synthetic::requests_to_settle(rate, self.output.unwrap_or(0).into()))
+            }
         });
         let mut trace = match (self.workload, self.prompt.zip(self.output)) {
             (None, Some((prompt, output))) if !shape.has_turns() => {

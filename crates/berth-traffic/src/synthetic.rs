@@ -37,6 +37,14 @@ pub(crate) fn default_requests(rate_rps: f64) -> u64 {
     (rate_rps * 600.0).clamp(LEAST_REQUESTS.into(), 50_000.0).max(rate_rps * 120.0).round() as u64
 }
 
+/// Long answers fill the batch slowly, so the traffic lasts for several of them, within what a replay can hold.
+pub(crate) fn requests_to_settle(rate_rps: f64, output_tokens: f64) -> u64 {
+    const ANSWERS: f64 = 5.0;
+    const TYPICAL_STEP_S: f64 = 0.05;
+    const MOST_REQUESTS: f64 = 200_000.0;
+    (rate_rps * ANSWERS * output_tokens * TYPICAL_STEP_S).min(MOST_REQUESTS) as u64
+}
+
 pub(crate) fn default_closed_requests(clients: u32) -> u64 {
     u64::from(
         WARMUP_REQUESTS_OF_A_CLIENT * clients + LEAST_REQUESTS.max(COUNTED_REQUESTS_OF_A_CLIENT * clients),

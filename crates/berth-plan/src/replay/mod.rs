@@ -2,7 +2,6 @@
 
 mod assumptions;
 mod cache;
-mod judge;
 mod samples;
 mod served;
 mod summary;
@@ -12,7 +11,7 @@ use std::ops::ControlFlow;
 use berth_lang::program::Program;
 use berth_sim::{Answer, Keep, Observer, Report, Run, Snapshot};
 use berth_traffic::Prefixes;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::deployment::{Deployment, Running};
 use crate::error::{Error, Result, within};
@@ -23,7 +22,6 @@ use crate::workload::Workload;
 pub(crate) use assumptions::cache_assumptions;
 pub use cache::{CacheCurve, CachePoint, CacheSummary};
 use cache::{CacheHistory, Lookup};
-use judge::Judge;
 use samples::Rows;
 pub use samples::{ReplicaSample, Sample};
 pub use served::{Served, write_requests_csv};
@@ -35,6 +33,8 @@ const MAX_REQUESTS: usize = 15_000_000;
 const MAX_SHARING_REQUESTS: usize = 5_000_000;
 /// The most samples of a replay, counting each replica's.
 const MAX_REPLICA_SAMPLES: usize = 2_000_000;
+/// The KV cache counts as full above this share.
+pub(crate) const FULL_KV: f64 = 0.97;
 /// Enough to draw a line across a page.
 const TIMELINE_SAMPLES: f64 = 200.0;
 
@@ -178,30 +178,35 @@ pub(crate) fn replay_running(
     })
 }
 
-/// How a fleet fared against the targets.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Held {
-    pub(crate) passed: bool,
-    /// The share of the requests that it answered before a target was lost.
-    pub(crate) survived: f64,
-    /// Its last replica never got a request, so any larger fleet would have run just the same.
+/// What a run made of the replicas that decode.
+pub(crate) struct Usage {
+    pub(crate) peak_running: u32,
+    pub(crate) ran_out_of_kv: bool,
+    /// The last replica never got a request, so any larger fleet would have run just the same.
     pub(crate) had_idle_replica: bool,
 }
 
-/// Runs with steps at the slow end of the error band, and stops once a target is lost.
-pub(crate) fn at_slow_end(deployment: &Deployment, workload: &Workload) -> Result<Held> {
-    let running = deployment.start(workload)?;
-    let source = Source { deployment, running: &running, workload, slowdown: running.evidence.slowdown() };
-    let mut judge = Judge::new(workload);
+/// Runs a fleet for an observer that keeps what it needs and may stop the run.
+pub(crate) fn observe(
+    deployment: &Deployment,
+    running: &Running,
+    workload: &Workload,
+    slowdown: f64,
+    observer: &mut dyn Observer,
+) -> Result<Usage> {
+    let program = compile(&Source { deployment, running, workload, slowdown }, None)?;
     let prefixes = running.caches_prefixes.then(|| workload.prefixes()).flatten();
-    let report = run(&compile(&source, None)?, workload, prefixes.as_ref(), &mut judge)?;
-    let seats = Rows::serving(&report, running.serving.pool.capacity).seats;
-    let requests = workload.trace.requests.len();
-    Ok(Held {
-        passed: judge.passed(),
-        survived: judge.answered as f64 / requests as f64,
-        had_idle_replica: deployment.features.routing != Routing::Session
-            && seats.last().is_some_and(|&row| report.pools[row].admissions == 0),
+    let report = run(&program, workload, prefixes.as_ref(), observer)?;
+    let rows = Rows::serving(&report, running.serving.pool.capacity);
+    let seats = || rows.seats.iter().map(|&row| &report.pools[row]);
+    let peak_kv = rows.kv.iter().map(|&row| report.pools[row].peak_used).fold(0.0, f64::max);
+    // A hash of the session may pass a replica over however busy the others are.
+    let takes_any_idle_replica = deployment.features.routing != Routing::Session;
+    Ok(Usage {
+        peak_running: seats().map(|pool| pool.peak_used).fold(0.0, f64::max) as u32,
+        ran_out_of_kv: peak_kv > FULL_KV * rows.kv_capacity,
+        had_idle_replica: takes_any_idle_replica
+            && seats().next_back().is_some_and(|pool| pool.admissions == 0),
     })
 }
 

@@ -29,7 +29,7 @@ pub struct Served {
 }
 
 impl Served {
-    pub(super) fn new(answer: &Answer<'_>, trace: &Trace, replica: u16) -> Self {
+    pub(crate) fn new(answer: &Answer<'_>, trace: &Trace, replica: u16) -> Self {
         let request = trace.requests[answer.serial as usize];
         Self {
             request: answer.serial as u32,

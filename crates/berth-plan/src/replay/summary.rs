@@ -118,13 +118,9 @@ impl Summary {
         self.warmup_s + self.duration_s
     }
 
-    /// Turns the rates of a replay of `sample` into those over the length of `whole`.
-    pub(crate) fn spread_over(self, whole: &Workload, sample: &Workload) -> Self {
-        if sample.weights.is_none() {
-            return self;
-        }
-        let share = self.duration_s / whole.trace.duration_s();
-        Self { output_tok_s: self.output_tok_s * share, prompt_tok_s: self.prompt_tok_s * share, ..self }
+    /// Turns the rates of a sample of the traffic into those of all of it.
+    pub(crate) fn with_rates_times(self, factor: f64) -> Self {
+        Self { output_tok_s: self.output_tok_s * factor, prompt_tok_s: self.prompt_tok_s * factor, ..self }
     }
 
     /// Sets the cost of a million output tokens from the fleet's price.

@@ -1,118 +1,213 @@
-//! The fleets that are shown beside the pick, or in its place.
+//! The fleets that are shown beside the pick, or in its place. They are sized on a preview of long traffic.
 
 use std::collections::BTreeSet;
 
-use super::Search;
+use super::branch_and_bound::Bracket;
 use super::candidate::Candidate;
-use super::family::Family;
-use super::frontier::{Frontier, Tried};
-use super::trial::{Finding, Trial};
+use super::judge::Rigour;
+use super::ladder::{Cost, Ladder, ReplicaCount};
+use super::sizing::{FleetSearch, Sizing, most_promising};
 use crate::deployment::Deployment;
 use crate::error::Result;
 
 /// Accelerators shown besides the pick's, and how many of those that pass may be without measurements.
 const OTHER_ACCELERATORS: usize = 5;
 const MOST_PRIORS: usize = 2;
+/// How many accelerators are sized in the hope of finding those, and how many layouts of each.
+const MOST_ACCELERATORS_SIZED: usize = 7;
+const LAYOUTS_OF_AN_ACCELERATOR: usize = 3;
+/// A layout that needs more than this many times what is expected of it is not worth showing.
+const MOST_OVER_EXPECTED: f64 = 2.5;
 /// Cheaper fleets on other accelerators that came closest to passing.
-const NEAR_MISSES: usize = 3;
-/// Fleets simulated after the pick in search of others that pass.
-const MOST_TRIALS: usize = 200;
+const NEAR_MISSES: usize = 2;
+/// The layouts among which the cheapest marginal fleet is sought.
+const MARGINAL_LAYOUTS: usize = 4;
 /// With no more accelerators than this to choose from, the alternatives are other layouts of them.
 const FEW_ACCELERATORS: usize = 2;
-/// A layout that is too slow even when idle is shown with this many times the replicas that its prompts need.
+/// A layout that is too slow even when idle is shown with this many times the replicas that its load needs.
 const LIGHT_LOAD: u32 = 4;
 
-fn silicon(deployment: &Deployment) -> &str {
-    &deployment.serving.silicon.key
+fn silicon(fleet: &Deployment) -> &str {
+    &fleet.serving.silicon.key
 }
 
-fn price_hr(deployment: &Deployment) -> f64 {
-    deployment.price_hr().unwrap_or(f64::INFINITY)
+fn price_hr(fleet: &Deployment) -> f64 {
+    fleet.price_hr().unwrap_or(f64::INFINITY)
 }
 
-impl Search<'_> {
-    /// What came closest for less, and what the next accelerators would cost. `hopeless` are the families
-    /// that the bounds discarded.
+/// Whether two fleets look the same in a table, where batch limits and routers do not show.
+fn look_alike(one: &Deployment, other: &Deployment) -> bool {
+    let shape = |fleet: &Deployment| {
+        let layout = fleet.serving.layout;
+        (
+            fleet.serving.replicas,
+            berth_physics::Layout { max_num_batched_tokens: None, max_num_seqs: None, ..layout },
+        )
+    };
+    silicon(one) == silicon(other) && shape(one) == shape(other)
+}
+
+impl<'a> Sizing<'a> {
+    /// What came closest for less than the pick, and what the next accelerators would cost.
     pub(super) fn alternatives(
         &self,
         pick: Option<&Candidate>,
-        frontier: &mut Frontier,
-        hopeless: &[Family],
+        search: &FleetSearch<'a>,
     ) -> Result<Vec<Candidate>> {
-        let mut chosen: Vec<(Deployment, bool)> = Vec::new();
+        let mut not_passing = Vec::from_iter(self.cheapest_marginal(pick, search)?);
+        let mut passing = Vec::new();
         if let Some(pick) = pick {
-            let cheaper =
-                || frontier.misses.iter().filter(|miss| price_hr(&miss.deployment) < pick.price_hr());
-            let (own, others): (Vec<_>, Vec<_>) = (closest_of_each(cheaper()).into_iter())
-                .partition(|miss| silicon(miss) == silicon(&pick.deployment));
+            let cheaper = closest_misses(search).into_iter().filter(|miss| price_hr(miss) < pick.price_hr());
+            let (own, others): (Vec<_>, Vec<_>) =
+                cheaper.partition(|miss| silicon(miss) == silicon(&pick.deployment));
             let fewer =
                 Some(pick.deployment.with_replicas(pick.deployment.serving.replicas - 1)).filter(|fewer| {
                     fewer.serving.replicas > fewer.features.spare && price_hr(fewer) < pick.price_hr()
                 });
-            let near =
-                own.into_iter().next().or(fewer).into_iter().chain(others.into_iter().take(NEAR_MISSES));
-            chosen.extend(near.map(|miss| (miss, false)));
-            chosen.extend(
-                self.next_that_pass(&pick.deployment, frontier)?.into_iter().map(|passing| (passing, true)),
+            not_passing.extend(
+                own.into_iter().next().or(fewer).into_iter().chain(others.into_iter().take(NEAR_MISSES)),
             );
+            passing = self.next_that_pass(pick, search)?;
         }
-        let mut shown: BTreeSet<String> = chosen.iter().map(|(fleet, _)| silicon(fleet).to_owned()).collect();
-        shown.extend(pick.map(|pick| silicon(&pick.deployment).to_owned()));
-        if shown.len() <= OTHER_ACCELERATORS {
-            let wanted = OTHER_ACCELERATORS + 1 - shown.len();
-            let rest =
-                closest_of_each(frontier.misses.iter()).into_iter().chain(self.fastest_first(hopeless));
-            let unshown = rest.filter(|fleet| shown.insert(silicon(fleet).to_owned()));
-            chosen.extend(unshown.take(wanted).map(|fleet| (fleet, false)));
-        }
+        let chosen = not_passing.iter().chain(&passing).chain(pick.map(|pick| &pick.deployment));
+        let mut shown: BTreeSet<String> = chosen.map(|fleet| silicon(fleet).to_owned()).collect();
+        let wanted = (OTHER_ACCELERATORS + 1).saturating_sub(shown.len());
+        let rest = closest_misses(search).into_iter().chain(self.lightly_loaded(search));
+        not_passing.extend(rest.filter(|fleet| shown.insert(silicon(fleet).to_owned())).take(wanted));
 
-        let trials: Vec<_> = chosen.iter().map(|(fleet, _)| Trial::measure(fleet.clone())).collect();
-        let summaries = self.runner.run(self.sample, &trials)?.into_iter().filter_map(Finding::summary);
-        let candidates = chosen.into_iter().zip(summaries).map(|((fleet, held), summary)| {
-            let summary = summary.spread_over(self.whole, self.sample).priced(fleet.price_hr());
-            Candidate::new(fleet, summary, held, self.whole, self.demand)
-        });
-        candidates.collect()
+        let (mut fleets, passing_count) = (passing.clone(), passing.len());
+        for fleet in not_passing {
+            let can_start = fleet.start(&self.testbed.whole.workload).is_ok();
+            if can_start && !fleets.iter().any(|other| look_alike(other, &fleet)) {
+                fleets.push(fleet);
+            }
+        }
+        let traffic = self.testbed.shown_for_alternatives();
+        let measured = traffic.measure_all(&fleets, self.runner)?;
+        (fleets.into_iter().zip(measured).enumerate())
+            .map(|(index, (fleet, measured))| self.candidate(fleet, measured, index < passing_count, traffic))
+            .collect()
     }
 
-    /// The cheapest passing fleet of each of the next accelerators.
-    fn next_that_pass(&self, pick: &Deployment, frontier: &mut Frontier) -> Result<Vec<Deployment>> {
-        let one_each = self.job.silicons.len() > FEW_ACCELERATORS;
-        let most_trials = frontier.screened + MOST_TRIALS;
-        let (mut passing, mut priors) = (Vec::<Deployment>::new(), 0);
-        while passing.len() < OTHER_ACCELERATORS {
-            let last = silicon(passing.last().unwrap_or(pick));
-            frontier.close(|family| {
-                one_each && (family.silicon() == last || priors == MOST_PRIORS && !family.measured)
-            });
-            let Some(Tried { deployment, .. }) = frontier.next_passing(most_trials)? else { break };
-            priors += usize::from(!deployment.profile.evidence(&deployment.serving.silicon).is_measured());
-            passing.push(deployment);
+    /// The cheapest fleet that meets the targets as predicted, if it costs less than the pick.
+    fn cheapest_marginal(
+        &self,
+        pick: Option<&Candidate>,
+        search: &FleetSearch<'a>,
+    ) -> Result<Option<Deployment>> {
+        let ladders = search
+            .brackets
+            .iter()
+            .map(|bracket| self.ladder(bracket.ladder.family.clone(), Rigour::AsPredicted));
+        let mut as_predicted = self.search_on(&self.testbed.preview, ladders.collect());
+        as_predicted.overhead = search.overhead;
+        for (bracket, strict) in as_predicted.brackets.iter_mut().zip(&search.brackets) {
+            bracket.hint = strict.hint;
+        }
+        // The pick's own layout is among them, as one replica fewer is the likeliest saving.
+        let ceiling = pick.map_or(Cost::UNLIMITED, |pick| Cost::below(pick.price_hr()));
+        let may_be_cheaper = |&index: &usize| {
+            let bracket = &as_predicted.brackets[index];
+            bracket.ladder.cost(bracket.least) < ceiling
+        };
+        let promising =
+            most_promising(&as_predicted).into_iter().filter(may_be_cheaper).take(MARGINAL_LAYOUTS);
+        let kept: BTreeSet<usize> = promising.chain(most_promising(search).first().copied()).collect();
+        let mut indices = 0..;
+        as_predicted.brackets.retain(|_| indices.next().is_some_and(|index| kept.contains(&index)));
+        let found = as_predicted.cheapest(ceiling)?;
+        Ok(found.map(|found| {
+            as_predicted.brackets[found.bracket].ladder.fleet(found.rung, found.judgement.limits)
+        }))
+    }
+
+    /// A cheap passing fleet on each of the most promising other accelerators, or with few of those, of each layout.
+    fn next_that_pass(&self, pick: &Candidate, search: &FleetSearch<'a>) -> Result<Vec<Deployment>> {
+        let by_accelerator = self.job.silicons.len() > FEW_ACCELERATORS;
+        let mut groups: Vec<Vec<&Bracket<ReplicaCount>>> = Vec::new();
+        for bracket in most_promising(search).into_iter().map(|index| &search.brackets[index]) {
+            let (family, picked) = (&bracket.ladder.family, &pick.deployment);
+            let has_the_layout_of = |fleet: &Deployment| {
+                look_alike(&family.template().with_replicas(fleet.serving.replicas), fleet)
+            };
+            let is_beside = |group: &&mut Vec<&Bracket<ReplicaCount>>| match by_accelerator {
+                true => group[0].ladder.family.silicon() == family.silicon(),
+                false => has_the_layout_of(group[0].ladder.family.template()),
+            };
+            if has_the_layout_of(picked) || by_accelerator && family.silicon() == silicon(picked) {
+                continue;
+            }
+            match groups.iter_mut().find(is_beside) {
+                Some(group) if group.len() < LAYOUTS_OF_AN_ACCELERATOR => group.push(bracket),
+                Some(_) => {}
+                None => groups.push(vec![bracket]),
+            }
+        }
+        let mut priors = 0;
+        groups.retain(|group| {
+            let is_prior = by_accelerator && !group[0].ladder.family.is_measured();
+            priors += usize::from(is_prior);
+            !is_prior || priors <= MOST_PRIORS
+        });
+        let mut passing = Vec::new();
+        for group in groups.iter().take(MOST_ACCELERATORS_SIZED) {
+            if passing.len() < OTHER_ACCELERATORS {
+                passing.extend(self.size_on_preview(group, search.overhead, pick.price_hr())?);
+            }
         }
         Ok(passing)
     }
 
-    /// Lightly loaded fleets, by how near an idle one comes to the targets.
-    fn fastest_first(&self, families: &[Family]) -> Vec<Deployment> {
-        let overrun = |family: &Family| {
-            let replicas = family.least_replicas.saturating_mul(LIGHT_LOAD).min(family.most_replicas);
-            let deployment = family.deployment(replicas, 0);
-            let running = deployment.start(self.sample).ok()?;
-            let idle = self.sample.targets.iter().map(|target| self.demand.idle_ratio(&running, target));
-            let overload = f64::from(family.least_replicas) / f64::from(family.most_replicas);
-            Some((idle.fold(overload, f64::max), deployment))
-        };
-        let mut ranked: Vec<_> = families.iter().filter_map(overrun).collect();
+    /// Goes on from what the search for the pick has learnt, which is that nothing under `floor_hr` passes.
+    fn size_on_preview(
+        &self,
+        brackets: &[&Bracket<ReplicaCount<'a>>],
+        overhead: f64,
+        floor_hr: f64,
+    ) -> Result<Option<Deployment>> {
+        let ladders = brackets.iter().map(|bracket| bracket.ladder.clone()).collect();
+        let mut search = self.search_on(&self.testbed.preview, ladders);
+        search.overhead = overhead;
+        for (bracket, known) in search.brackets.iter_mut().zip(brackets) {
+            (bracket.least, bracket.hint, bracket.passing) = (known.least, known.hint, known.passing);
+            bracket.rule_out_below(Cost::below(floor_hr));
+        }
+        let first = &search.brackets[0];
+        let expected = first.guess(overhead);
+        let most = ((f64::from(expected) * MOST_OVER_EXPECTED) as u32 + 1).min(*first.ladder.rungs().end());
+        let found = search.cheapest(Cost::below(first.ladder.cost(most).objective + 1e-3))?;
+        Ok(found.map(|found| search.brackets[found.bracket].ladder.fleet(found.rung, found.judgement.limits)))
+    }
+
+    /// Fleets of the layouts that the bounds ruled out, by how near an idle one comes to the targets.
+    fn lightly_loaded(&self, search: &FleetSearch) -> Vec<Deployment> {
+        let most = self.job.limits.max_replicas;
+        let ruled_out =
+            search.brackets.iter().map(|bracket| &bracket.ladder).filter(|ladder| ladder.rungs().is_empty());
+        let mut ranked: Vec<_> = ruled_out
+            .map(|ladder| {
+                let overload =
+                    if ladder.idle_overrun > 1.0 { 0.0 } else { f64::from(ladder.least) / f64::from(most) };
+                let replicas = ladder.replicas_for_prompts().saturating_mul(LIGHT_LOAD).min(most);
+                (
+                    ladder.idle_overrun.max(overload),
+                    ladder.fleet(if overload > 1.0 { most } else { replicas }, ladder.stated_limits()),
+                )
+            })
+            .collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
-        ranked.into_iter().map(|(_, deployment)| deployment).collect()
+        ranked.into_iter().map(|(_, fleet)| fleet).collect()
     }
 }
 
-/// The miss of each accelerator that survived longest, longest first.
-fn closest_of_each<'m>(misses: impl Iterator<Item = &'m Tried>) -> Vec<Deployment> {
-    let mut misses: Vec<_> = misses.collect();
-    misses.sort_by(|a, b| b.survived.total_cmp(&a.survived));
+/// Of each accelerator, the fleet that served the most requests before it missed a target. Most first.
+fn closest_misses(search: &FleetSearch) -> Vec<Deployment> {
+    let misses = search.brackets.iter().filter_map(|bracket| Some((&bracket.ladder, bracket.highest_miss?)));
+    let mut misses: Vec<_> = misses
+        .filter(|(_, (_, miss))| !miss.outcome.met_targets() && miss.outcome.peak_running > 0)
+        .collect();
+    misses.sort_by(|(_, (_, a)), (_, (_, b))| b.outcome.share_served.total_cmp(&a.outcome.share_served));
     let mut seen = BTreeSet::new();
-    let fleets = misses.into_iter().map(|miss| &miss.deployment);
-    fleets.filter(|fleet| seen.insert(silicon(fleet))).cloned().collect()
+    misses.retain(|(ladder, _)| seen.insert(ladder.family.silicon()));
+    misses.into_iter().map(|(ladder, (rung, miss))| ladder.fleet(rung, miss.limits)).collect()
 }

@@ -1,129 +1,125 @@
-//! Closed-form bounds. Each errs on the side of the fleet, so what they discard cannot pass.
+//! Closed-form bounds on what a replica can do. They err on the side of the fleet, so that the search may skip
+//! whatever they rule out.
 
 use berth_physics::{Batch, Replica};
 
+use super::demand::{Demand, Load, TailRequest};
 use crate::deployment::Running;
-use crate::distribution::{Distribution, allowance};
-use crate::features::{Features, Speculation};
-use crate::target::{Metric, Target};
-use crate::workload::Workload;
+use crate::target::Metric;
 
-/// The work bound is taken over the whole trace and over its quarters, sixteenths and so on.
-const WORK_WINDOW_SHARES: [usize; 4] = [1, 4, 16, 64];
+/// The bounds take means where the simulator has distributions, so they rule out only loads above this much more.
+const MARGIN: f64 = 1.08;
+/// The replicas that a load needs are bisected, as a logarithm, between these to a thousandth.
+const REPLICA_RANGE: (f64, f64) = (1e-3, 1e7);
+const BISECTIONS: u32 = 15;
 
-/// What the traffic asks of any fleet.
-pub(super) struct Demand<'a> {
-    pub(super) workload: &'a Workload<'a>,
-    /// The prompt tokens of each request that no cache can hold.
-    fresh_tokens: Vec<f64>,
-    /// The prompt tokens a second that must be computed at some time, however the misses fall.
-    prefill_tokens_s: f64,
-    tokens_per_step: f64,
-    pub(super) mean_context: f64,
+/// One layout under some demand, with every step `slowdown` times as long as predicted.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds<'a> {
+    pub(super) running: &'a Running,
+    pub(super) demand: &'a Demand,
+    pub(super) slowdown: f64,
 }
 
-impl<'a> Demand<'a> {
-    pub(super) fn new(workload: &'a Workload<'a>, features: &Features) -> Self {
-        let requests = &workload.trace.requests;
-        // A request is in the batch for as many steps as it has output tokens.
-        let (mut context, mut steps) = (0.0, 0.0);
-        for request in requests {
-            let output = f64::from(request.output_tokens);
-            context += output * (f64::from(request.prompt_tokens) + output / 2.0);
-            steps += output;
+/// The most tokens and the most requests in a step.
+#[derive(Clone, Copy)]
+pub(super) struct StepLimits {
+    pub(super) tokens: u32,
+    pub(super) requests: u32,
+}
+
+impl Bounds<'_> {
+    fn replica(&self) -> &Replica {
+        &self.running.serving
+    }
+
+    /// The time of a step with this many decodes of the mean context and this many prompt tokens.
+    pub(super) fn step_s(&self, decodes: f64, prompt_tokens: f64) -> f64 {
+        let (replica, position) = (self.replica(), self.demand.mean_prompt_position);
+        let attention = prompt_tokens * replica.pool.attention(position, position + 1.0);
+        let prompts = Batch { prefilled: prompt_tokens, attention, ..Batch::default() };
+        replica.cost.step_s(&(replica.decode_batch(decodes, self.demand.mean_context) + prompts))
+            * self.slowdown
+    }
+
+    /// Whether one replica keeps up with a load that arrives perfectly evenly.
+    ///
+    /// The longer the steps, the more work each carries and the less its fixed cost counts. So it is enough to
+    /// try the longest step that the TPOT target, the KV cache and the batch limits allow.
+    fn sustains(&self, load: Load, limits: StepLimits) -> bool {
+        let replica = self.replica();
+        let prompt_tokens_s = if self.running.prefill.is_some() { 0.0 } else { load.prompt_tokens_s };
+        let decodes_s = load.output_tokens_s / self.demand.tokens_per_step;
+        if prompt_tokens_s + decodes_s == 0.0 {
+            return true;
         }
-        let mut demand = Self {
-            workload,
-            fresh_tokens: fresh_tokens(workload, features.prefix_caching),
-            prefill_tokens_s: 0.0,
-            tokens_per_step: features.speculation.as_ref().map_or(1.0, Speculation::tokens_per_step),
-            mean_context: context / steps,
+        let most_running =
+            replica.pool.requests_that_fit(self.demand.mean_own_context).clamp(1, limits.requests.into());
+        // A pipeline has one step in each of its stages.
+        let (stages, budget) = (f64::from(replica.settings.pp), f64::from(limits.tokens));
+        let longest_s = if decodes_s > 0.0 { self.demand.longest_step_s } else { f64::INFINITY };
+        let step_s = longest_s
+            .min(most_running as f64 / decodes_s)
+            .min(budget * stages / (prompt_tokens_s + decodes_s));
+        let (decodes, prompt_tokens) = (decodes_s * step_s / stages, prompt_tokens_s * step_s / stages);
+
+        // Prompts may ride along in every step or fill a few. Which is faster depends on the model.
+        let full = (budget - decodes).max(prompt_tokens).max(1.0);
+        let full_share = prompt_tokens / full;
+        let in_few_steps_s =
+            || full_share * self.step_s(decodes, full) + (1.0 - full_share) * self.step_s(decodes, 0.0);
+        self.step_s(decodes, prompt_tokens) <= step_s || in_few_steps_s() <= step_s
+    }
+
+    /// The replicas, as a fraction, that the demand would need if it arrived perfectly evenly.
+    pub(super) fn replicas_for_even_load(&self, limits: StepLimits) -> f64 {
+        let (mut too_few, mut enough) = REPLICA_RANGE;
+        for _ in 0..BISECTIONS {
+            let replicas = (too_few * enough).sqrt();
+            let is_enough =
+                self.demand.loads.iter().all(|load| self.sustains(load.times(1.0 / replicas), limits));
+            *(if is_enough { &mut enough } else { &mut too_few }) = replicas;
+        }
+        too_few
+    }
+
+    /// No fewer replicas than this can pass, given what [`Self::replicas_for_even_load`] returned.
+    pub(super) fn least_replicas(&self, for_even_load: f64) -> f64 {
+        for_even_load * self.demand.certain_share / MARGIN
+    }
+
+    /// False if this many replicas cannot carry the demand under these limits.
+    pub(super) fn may_keep_up(&self, replicas: f64, limits: StepLimits) -> bool {
+        let share = self.demand.certain_share / MARGIN / replicas;
+        self.demand.loads.iter().all(|load| self.sustains(load.times(share), limits))
+    }
+
+    /// The least that a target's percentile can be, as a multiple of its limit, with a replica for each request.
+    /// `budget_tokens` is the most prompt tokens in a step.
+    pub(super) fn idle_overrun(&self, tail: &TailRequest, budget_tokens: f64) -> f64 {
+        let (decoder, prefiller) = (self.replica(), self.running.prefill.as_ref().unwrap_or(self.replica()));
+        let first_token_s = || {
+            let whole = Batch { kv_prefill: 0.0, ..prefiller.prefill_batch(1.0, tail.fresh_tokens) };
+            let chunks = (tail.fresh_tokens / budget_tokens).floor() / f64::from(prefiller.settings.pp);
+            let chunk = Batch { prefilled: budget_tokens.min(tail.fresh_tokens), ..Batch::default() };
+            let whole_s = prefiller.cost.step_s(&whole) / f64::from(prefiller.settings.pp);
+            whole_s.max(chunks * prefiller.cost.step_s(&chunk)) * self.slowdown
         };
-        let deadlines = workload.targets.iter().filter(|target| target.metric != Metric::Tpot);
-        demand.prefill_tokens_s = deadlines.map(|target| demand.prefill_rate(target)).fold(0.0, f64::max);
-        demand
+        let token_s = |context| {
+            decoder.cost.step_s(&decoder.decode_batch(1.0, context)) * self.slowdown
+                / self.demand.tokens_per_step
+        };
+        let least_s = match tail.target.metric {
+            Metric::Ttft => first_token_s(),
+            Metric::Tpot => token_s(tail.prompt_tokens),
+            // The longest prompts need not have the longest outputs.
+            Metric::E2e => first_token_s().max(token_s(1.0) * (tail.output_tokens - 1.0)),
+        };
+        least_s * 1e3 / tail.target.limit_ms
     }
 
-    /// The prompts that arrive in a window are computed by its end plus the limit, but for those that
-    /// may miss it, which at best are the longest.
-    fn prefill_rate(&self, target: &Target) -> f64 {
-        let judged = || self.workload.judged(target.metric);
-        let due =
-            |(index, _, weight): (usize, _, f64)| if weight > 0.0 { self.fresh_tokens[index] } else { 0.0 };
-        let tokens: Vec<f64> = judged().map(due).collect();
-        let mut longest_first = tokens.clone();
-        longest_first.sort_unstable_by(|a, b| b.total_cmp(a));
-        let may_miss = allowance(judged().map(|(_, _, weight)| weight).sum(), target.percentile) as usize;
-        let excused: f64 = longest_first.iter().take(may_miss).sum();
-        let requests = &self.workload.trace.requests;
-        let windows = WORK_WINDOW_SHARES.into_iter().flat_map(|share| {
-            let length = requests.len().div_ceil(share);
-            requests.chunks(length).zip(tokens.chunks(length))
-        });
-        let rates = windows.map(|(window, tokens)| {
-            let span_s = window[window.len() - 1].arrival_s - window[0].arrival_s;
-            (tokens.iter().sum::<f64>() - excused) / (span_s + target.limit_ms / 1e3)
-        });
-        rates.fold(0.0, f64::max)
+    /// The worst of [`Self::idle_overrun`] over the targets. Above 1, no number of replicas can pass.
+    pub(super) fn worst_idle_overrun(&self, budget_tokens: f64) -> f64 {
+        self.demand.tails.iter().map(|tail| self.idle_overrun(tail, budget_tokens)).fold(0.0, f64::max)
     }
-
-    /// A prompt token costs least in a full step with no attention and no decodes.
-    pub(super) fn least_replicas(&self, replica: &Replica, slowdown: f64) -> u32 {
-        let prefilled = f64::from(replica.settings.max_num_batched_tokens);
-        let step_s = replica.cost.step_s(&Batch { prefilled, ..Batch::default() }) * slowdown;
-        let token_s = step_s / prefilled / f64::from(replica.settings.pp);
-        (self.prefill_tokens_s * token_s).ceil().max(1.0) as u32
-    }
-
-    /// Whether every target could be met if each request had a replica to itself.
-    pub(super) fn idle_passes(&self, running: &Running, slowdown: f64) -> bool {
-        self.workload.targets.iter().all(|target| {
-            let (mut missed, mut all) = (0.0, 0.0);
-            for (ms, weight) in self.idle_latencies_ms(running, slowdown, target.metric) {
-                all += weight;
-                missed += if ms > target.limit_ms { weight } else { 0.0 };
-            }
-            missed <= allowance(all, target.percentile)
-        })
-    }
-
-    /// The least that the target's percentile can be, as a multiple of its limit.
-    pub(super) fn idle_ratio(&self, running: &Running, target: &Target) -> f64 {
-        let latencies = Distribution::new(self.idle_latencies_ms(running, 1.0, target.metric));
-        latencies.map_or(0.0, |mut latencies| latencies.percentile(target.percentile) / target.limit_ms)
-    }
-
-    /// With the prompt in one step, and every decode at the context of the first.
-    fn idle_latencies_ms(
-        &self,
-        running: &Running,
-        slowdown: f64,
-        metric: Metric,
-    ) -> impl Iterator<Item = (f64, f64)> {
-        let (decoder, prefiller) = (&running.serving, running.prefill.as_ref().unwrap_or(&running.serving));
-        self.workload.judged(metric).map(move |(index, request, weight)| {
-            let (prompt, fresh) = (f64::from(request.prompt_tokens), self.fresh_tokens[index]);
-            let ttft_s = || {
-                let batch = Batch { kv_prefill: 0.0, ..prefiller.prefill_batch(1.0, fresh) };
-                decoder.cost.front_end_s(prompt) + prefiller.cost.step_s(&batch) * slowdown
-            };
-            let tpot_s =
-                || decoder.cost.step_s(&decoder.decode_batch(1.0, prompt)) * slowdown / self.tokens_per_step;
-            let seconds = match metric {
-                Metric::Ttft => ttft_s(),
-                Metric::Tpot => tpot_s(),
-                Metric::E2e => ttft_s() + tpot_s() * f64::from(request.output_tokens - 1),
-            };
-            (seconds * 1e3, weight)
-        })
-    }
-}
-
-/// A token can be cached only if another request has it too.
-fn fresh_tokens(workload: &Workload, prefix_caching: bool) -> Vec<f64> {
-    let reusable = workload.prefixes().filter(|_| prefix_caching).map(|prefixes| prefixes.most_reusable());
-    let shared = |index: usize| reusable.as_ref().map_or(0, |tokens| tokens[index]);
-    (workload.trace.requests.iter().enumerate())
-        .map(|(index, request)| f64::from(request.prompt_tokens.saturating_sub(shared(index)).max(1)))
-        .collect()
 }

@@ -2,23 +2,26 @@
 
 use serde::Serialize;
 
-use super::bounds::Demand;
-use crate::deployment::{Deployment, Running};
+use super::bounds::Bounds;
+use super::sizing::Sizing;
+use super::testbed::{Timeline, TrialTraffic};
+use super::trial::Measurement;
+use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::replay::Summary;
+use crate::replay::{FULL_KV, Summary};
 use crate::target::{Attainment, Metric};
-use crate::workload::Workload;
 
-/// The KV cache counts as full above this share.
-const FULL_KV: f64 = 0.97;
+/// Lost hits are the cause of a miss where they are more than this share of the prompt tokens.
+const MANY_LOST_HITS: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// Meets the targets as predicted, and with steps at the slow end of the error band.
+    /// Keeps up and meets the targets as predicted, and also with steps at the slow end of the error band and
+    /// with room for the percentiles' sampling error.
     Passes,
-    /// Meets them only as predicted.
+    /// Does so only as predicted.
     Marginal,
     Fails,
 }
@@ -32,41 +35,70 @@ pub struct Candidate {
     pub fleet: Fleet,
     #[serde(flatten)]
     pub summary: Summary,
-    /// The figures come from weighted windows of a long trace, not from all of it.
+    /// The figures and the verdict come from a sample of the traffic, not from all of it.
     pub sampled: bool,
     #[serde(skip)]
     pub deployment: Deployment,
 }
 
-impl Candidate {
-    /// `held` says whether it met the targets at the slow end.
-    pub(super) fn new(
+impl Sizing<'_> {
+    /// `measured` is of `traffic`.
+    pub(super) fn candidate(
+        &self,
         deployment: Deployment,
-        summary: Summary,
-        held: bool,
-        whole: &Workload,
-        demand: &Demand,
-    ) -> Result<Self> {
-        let running = deployment.start(whole)?;
+        measured: Measurement,
+        passed_at_slow_end: bool,
+        traffic: &TrialTraffic,
+    ) -> Result<Candidate> {
+        let (given, Measurement { mut summary, falls_behind }) = (&self.testbed.given.workload, measured);
+        let running = deployment.start(given)?;
+        if traffic.timeline == Timeline::Windows {
+            let share_of_time = summary.duration_s / given.trace.duration_s();
+            summary = summary.with_rates_times(share_of_time);
+        }
+        let summary = summary.priced(deployment.price_hr());
+        let bounds = Bounds { running: &running, demand: self.demand, slowdown: 1.0 };
         let (verdict, reason) = match summary.tightest().filter(|_| !summary.meets_targets()) {
-            Some(missed) => (Verdict::Fails, binding_limit(missed, &summary, &running, demand).into()),
-            None if held => (Verdict::Passes, String::new()),
-            None => (Verdict::Marginal, "inside the error band, measure it".into()),
+            Some(missed) => (Verdict::Fails, binding_limit(missed, &summary, &bounds)),
+            None if passed_at_slow_end => (Verdict::Passes, ""),
+            None if falls_behind || !self.may_keep_up(&deployment, &bounds) => {
+                (Verdict::Fails, "it cannot keep up, so its queue grows without end")
+            }
+            None => (Verdict::Marginal, "inside the error band, measure it"),
         };
-        let fleet = Fleet::new(&deployment, &running, whole);
-        let sampled = summary.requests < whole.trace.requests.len() as u64;
-        Ok(Self { verdict, reason, fleet, summary, sampled, deployment })
+        let sampled = !std::ptr::eq(&traffic.workload.trace, &given.trace);
+        let fleet = Fleet::new(&deployment, &running, given);
+        Ok(Candidate { verdict, reason: reason.into(), fleet, summary, sampled, deployment })
     }
 
+    /// A short draw of endless traffic may end before the KV cache has filled, which the bounds see.
+    fn may_keep_up(&self, deployment: &Deployment, bounds: &Bounds) -> bool {
+        let settings = &bounds.running.serving.settings;
+        let limits = super::bounds::StepLimits {
+            tokens: settings.max_num_batched_tokens,
+            requests: settings.max_num_seqs,
+        };
+        let serving = deployment.serving.replicas - deployment.features.spare;
+        !self.testbed.is_endless() || bounds.may_keep_up(serving.into(), limits)
+    }
+}
+
+impl Candidate {
     pub(super) fn price_hr(&self) -> f64 {
         self.fleet.price_hr.unwrap_or(f64::INFINITY)
     }
 
-    /// It passes on the whole trace for no more money, with no wider a band and further inside its targets.
+    pub(super) fn chips(&self) -> u32 {
+        self.deployment.groups().map(|group| group.replicas * group.layout.chips()).sum()
+    }
+
+    /// It passes on the same traffic for no more money or chips, with no wider a band and further inside its
+    /// targets.
     pub(super) fn is_better_for_the_price_of(&self, pick: &Self) -> bool {
         self.verdict == Verdict::Passes
             && !self.sampled
             && self.price_hr() <= pick.price_hr()
+            && self.chips() <= pick.chips()
             && self.fleet.evidence.slowdown() <= pick.fleet.evidence.slowdown()
             && self.overrun() < pick.overrun()
     }
@@ -77,21 +109,25 @@ impl Candidate {
     }
 }
 
-fn binding_limit(missed: &Attainment, summary: &Summary, running: &Running, demand: &Demand) -> &'static str {
-    let (target, replica) = (&missed.target, &running.serving);
-    let kv_is_full = summary.peak_kv_usage > FULL_KV;
-    let peak = replica.decode_batch(summary.peak_running.into(), demand.mean_context);
+/// What keeps a fleet from doing better on this target.
+pub(super) fn binding_limit(missed: &Attainment, summary: &Summary, bounds: &Bounds) -> &'static str {
+    let (target, running) = (&missed.target, bounds.running);
+    let tail = bounds.demand.tails.iter().find(|tail| tail.target == *target);
+    let too_slow_when_idle = tail.is_some_and(|tail| bounds.idle_overrun(tail, f64::INFINITY) > 1.0);
+    let cache = summary.prefix_cache.unwrap_or_default();
     match target.metric {
-        Metric::Ttft if demand.idle_ratio(running, target) > 1.0 => {
-            "long prompts are too slow even on an idle server"
-        }
-        _ if demand.idle_ratio(running, target) > 1.0 => "decoding is too slow even for one request",
-        Metric::Tpot if replica.cost.step_s(&peak) * 1e3 > target.limit_ms => {
+        Metric::Ttft if too_slow_when_idle => "long prompts are too slow even on an idle server",
+        _ if too_slow_when_idle => "decoding is too slow even for one request",
+        _ if cache.lost_to_eviction > MANY_LOST_HITS => "prefixes are evicted before they are used again",
+        _ if cache.lost_to_routing > MANY_LOST_HITS => "requests miss the replica that has their prefix",
+        Metric::Tpot if bounds.step_s(summary.peak_running.into(), 0.0) * 1e3 > target.limit_ms => {
             "the batch makes decoding too slow"
         }
         Metric::Tpot if running.prefill.is_none() => "prefill stalls decoding",
-        _ if kv_is_full => "the KV cache fills up",
-        _ if summary.peak_running >= replica.settings.max_num_seqs => "requests queue at the batch limit",
+        _ if summary.peak_kv_usage > FULL_KV => "the KV cache fills up",
+        _ if summary.peak_running >= running.serving.settings.max_num_seqs => {
+            "requests queue at the batch limit"
+        }
         Metric::Ttft => "prompts queue for prefill",
         Metric::Tpot | Metric::E2e => "the load slows decoding",
     }

@@ -6,7 +6,7 @@ use berth_catalog::{Dtype, Engine, EngineKind, Model, Prices, Silicon};
 use berth_physics::{Layout, Profile};
 use serde::{Deserialize, Serialize};
 
-use super::capacity::ApiPrice;
+use super::break_even::ApiPrice;
 use crate::deployment::{Deployment, Group, MAX_REPLICAS};
 use crate::error::{Error, Result, within};
 use crate::features::Features;
@@ -36,6 +36,8 @@ pub struct PlanJob {
     /// Precision changes quality, so an empty list means the checkpoint's alone.
     pub weight_dtypes: Vec<Dtype>,
     pub features: Features,
+    /// For traffic that shares prefixes, choose the router in place of that of `features`.
+    pub searches_routing: bool,
     pub prices: Arc<Prices>,
     pub profile: Arc<Profile>,
     pub limits: SearchLimits,
@@ -83,6 +85,7 @@ impl PlanJob {
             dp_attention: None,
             weight_dtypes: Vec::new(),
             features: Features::default(),
+            searches_routing: false,
             prices: Arc::default(),
             profile: Arc::default(),
             engines: Vec::new(),
@@ -90,6 +93,11 @@ impl PlanJob {
             limits: SearchLimits::default(),
             api_price: None,
         }
+    }
+
+    /// The longest request that a fleet of this job may be asked to take.
+    pub fn context_tokens(&self) -> u32 {
+        self.layout.max_model_len.unwrap_or(self.model.context_tokens)
     }
 
     pub(super) fn check(&self) -> Result<()> {

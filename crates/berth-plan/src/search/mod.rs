@@ -1,39 +1,54 @@
 //! The search for the cheapest fleet that meets the targets.
+//!
+//! A [`PlanJob`] lists layouts, and each becomes a family of fleets. Closed-form `bounds` rule out what cannot
+//! pass. `branch_and_bound` tries the rest: each `trial` tunes one fleet's `batch_limits` under a `judge`, on
+//! traffic from the `testbed`. `sizing` verifies the winner on all of the traffic, and the other modules work
+//! out what is shown beside it.
 
+mod advice;
 mod alternatives;
+mod backlog;
+mod batch_limits;
 mod bounds;
+mod branch_and_bound;
+mod break_even;
 mod candidate;
-mod capacity;
+mod demand;
 mod family;
-mod frontier;
+mod headroom;
+mod hourly;
 mod job;
+mod judge;
+mod ladder;
 mod least;
 mod peak;
+mod scale_model;
+mod sizing;
 mod split;
+mod testbed;
 #[cfg(test)]
 mod tests;
 mod trial;
 mod windows;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::deployment::Deployment;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::replay::{self, Replay, ReplayOptions};
-use crate::target::{Metric, Target};
+use crate::target::Target;
 use crate::workload::Workload;
-use bounds::Demand;
+pub use advice::{Doubt, FullContext, OffloadSaving};
+pub use break_even::{ApiPrice, BreakEven};
 pub use candidate::{Candidate, Verdict};
-pub use capacity::{ApiPrice, BreakEven, Headroom, Hour, Scaling};
-use family::Family;
-use frontier::Frontier;
+use demand::Demand;
+pub use headroom::Headroom;
+pub use hourly::{Hour, Scaling};
 pub use job::{PlanJob, SearchLimits, Skipped};
+use ladder::{Cost, Ladder};
+use sizing::Sizing;
 pub use split::Disaggregation;
-pub use trial::{Finding, Progress, Runner, Threads, Trial};
-
-/// Added when no target bounds waiting, as a fleet whose queue only grows can still decode quickly.
-const IMPLIED_TTFT: Target = Target { metric: Metric::Ttft, percentile: 99.0, limit_ms: 10_000.0 };
+use testbed::Testbed;
+pub use trial::{Progress, Runner, Threads, Trial, TrialResult};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
@@ -50,6 +65,11 @@ pub struct Plan {
     pub disaggregation: Option<Disaggregation>,
     pub break_even: Option<BreakEven>,
     pub scaling: Option<Scaling>,
+    pub doubt: Option<Doubt>,
+    pub full_context: Option<FullContext>,
+    pub offload: Option<OffloadSaving>,
+    /// Reasons to trust the verdict less, in sentences.
+    pub warnings: Vec<String>,
     pub skipped: Vec<Skipped>,
     pub searched: Searched,
 }
@@ -68,9 +88,9 @@ impl Plan {
     /// A replay of the pick, or else of the closest fleet, with a timeline to draw.
     pub fn replay_shown(&self, workload: &Workload) -> Result<Option<Replay>> {
         let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()) else { return Ok(None) };
-        let options =
-            ReplayOptions::default().with_timeline(shown.summary.end_s().max(self.traffic.duration_s));
-        replay::replay(&shown.deployment, &with_bounded_wait(workload)?, &options).map(Some)
+        let end_s = if shown.sampled { self.traffic.duration_s } else { shown.summary.end_s() };
+        let workload = Workload { targets: self.targets.clone(), ..workload.borrowed() };
+        replay::replay(&shown.deployment, &workload, &ReplayOptions::default().with_timeline(end_s)).map(Some)
     }
 }
 
@@ -83,47 +103,45 @@ pub struct Searched {
     pub max_replicas: u32,
     /// The size of the sample of a long trace that was searched; the pick is verified on the whole.
     pub sampled_requests: Option<usize>,
+    /// For synthetic traffic: the requests of the steady state in which the pick was judged.
+    pub steady_requests: Option<usize>,
 }
 
-struct Search<'a> {
-    job: &'a PlanJob,
-    whole: &'a Workload<'a>,
-    /// `whole`, or the busiest windows of a long one.
-    sample: &'a Workload<'a>,
-    demand: &'a Demand<'a>,
-    longest_tokens: u32,
-    runner: &'a dyn Runner,
-}
-
-/// Finds the cheapest fleet that meets the workload's targets at the slow end of its error band.
+/// Finds the cheapest fleet that keeps up with the workload and meets its targets at the slow end of its error band.
 pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<Plan> {
     job.check()?;
-    let whole = &with_bounded_wait(workload)?;
-    let windows =
-        windows::busiest(&whole.trace).map(|(trace, weights)| whole.with_trace(trace, Some(weights)));
-    let sample = windows.as_ref().unwrap_or(whole);
-    let traffic = whole.trace.summary();
-    let (demand, longest_tokens) = (&Demand::new(sample, &job.features), whole.longest_tokens());
-    let search = Search { job, whole, sample, demand, longest_tokens, runner };
+    let testbed = &Testbed::new(workload, job.context_tokens())?;
+    let demand = &Demand::new(&testbed.searched, &job.features);
+    let sizing = Sizing { job, testbed, demand, runner, floor_hr: 0.0 };
     let stage = |done, name| runner.progress(Progress::Stage { name, done });
 
-    let (layouts, skipped) = job.deployments(longest_tokens)?;
-    let (families, hopeless) = search.families(layouts.clone(), demand);
-    let mut frontier = Frontier::new(families, sample, runner);
-    let aggregated = search.pick(&mut frontier, usize::MAX)?;
+    let (layouts, skipped) = job.deployments(testbed.longest_tokens)?;
+    let (mut aggregated, search) = sizing.cheapest(layouts.clone(), Cost::UNLIMITED)?;
+    let mut full_context = None;
+    if let Some(longer) =
+        aggregated.as_ref().map(|pick| sizing.with_full_context(pick, &layouts)).transpose()?.flatten()
+    {
+        match longer {
+            Some(longer) if aggregated.as_ref().is_some_and(|pick| longer.price_hr() <= pick.price_hr()) => {
+                aggregated = Some(longer)
+            }
+            _ => full_context = Some(FullContext::new(job, longer.as_ref())),
+        }
+    }
 
     stage(1, "splitting prefill from decode");
-    let (split, splits_simulated) =
-        if job.limits.disaggregation { search.cheapest_split(&layouts)? } else { (None, 0) };
+    let (split, splits_tried) =
+        if job.limits.disaggregation { sizing.cheapest_split(&layouts)? } else { (None, 0) };
     let disaggregation =
         job.limits.disaggregation.then(|| Disaggregation::new(aggregated.as_ref(), split.as_ref()));
 
     stage(2, "simulating alternatives");
-    let mut alternatives = search.alternatives(aggregated.as_ref(), &mut frontier, &hopeless)?;
+    let mut alternatives = sizing.alternatives(aggregated.as_ref(), &search)?;
     let split_wins = disaggregation.as_ref().is_some_and(|compared| compared.split_wins);
     let (mut pick, runner_up) = if split_wins { (split, aggregated) } else { (aggregated, split) };
     alternatives.extend(runner_up);
-    if let Some(pick) = &mut pick {
+    // The fleets beside a synthetic workload's pick were judged on a shorter draw, so they cannot take its place.
+    if let Some(pick) = pick.as_mut().filter(|_| !testbed.is_endless()) {
         for other in &mut alternatives {
             if other.is_better_for_the_price_of(pick) {
                 std::mem::swap(pick, other);
@@ -131,100 +149,78 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
         }
     }
     alternatives.sort_by(|a, b| a.price_hr().total_cmp(&b.price_hr()));
+    let closest = if pick.is_none() { take_closest(&mut alternatives) } else { None };
 
+    let searched_requests = testbed.searched.requests();
     let mut plan = Plan {
         model: job.model.name.clone(),
-        traffic,
-        targets: whole.targets.clone(),
+        traffic: workload.trace.summary(),
+        targets: testbed.given.workload.targets.clone(),
+        warnings: pick.iter().chain(&closest).flat_map(|shown| sizing.warnings(shown)).collect(),
+        doubt: pick.as_ref().and_then(|pick| Doubt::new(pick, &alternatives)),
+        full_context: full_context.filter(|_| {
+            pick.as_ref().is_some_and(|pick| pick.deployment.context_tokens() < job.model.context_tokens)
+        }),
         pick,
-        closest: None,
+        closest,
         alternatives,
         headroom: None,
         disaggregation,
         break_even: None,
         scaling: None,
+        offload: None,
         skipped,
         searched: Searched {
             layouts: layouts.len(),
-            layouts_ruled_out: hopeless.len(),
-            fleets_simulated: frontier.screened + splits_simulated,
+            layouts_ruled_out: search
+                .brackets
+                .iter()
+                .filter(|bracket| bracket.ladder.rungs().is_empty())
+                .count(),
+            fleets_simulated: search.fleets_tried + splits_tried,
             max_replicas: job.limits.max_replicas,
-            sampled_requests: windows.as_ref().map(|sample| sample.trace.requests.len()),
+            sampled_requests: (searched_requests < testbed.whole.requests()).then_some(searched_requests),
+            steady_requests: testbed.is_endless().then(|| testbed.whole.requests()),
         },
     };
-    let Some(pick) = &plan.pick else {
-        // A marginal fleet meets the targets, so among those the cheapest is closest.
-        let overrun = |index: &usize| plan.alternatives[*index].overrun().max(1.0);
-        let closest = (0..plan.alternatives.len()).min_by(|a, b| overrun(a).total_cmp(&overrun(b)));
-        plan.closest = closest.map(|index| plan.alternatives.remove(index));
-        return Ok(plan);
-    };
+    let Some(pick) = &plan.pick else { return Ok(plan) };
     for passing in plan.alternatives.iter_mut().filter(|other| other.verdict == Verdict::Passes) {
-        passing.reason = match (passing.price_hr() / pick.price_hr() - 1.0) * 100.0 {
-            ..0.5 => "costs about the same".into(),
-            more => format!("costs {more:.0}% more"),
-        };
+        passing.reason = price_against(passing, pick);
     }
     stage(3, "raising the traffic");
-    let headroom = capacity::headroom(&pick.deployment, sample)?;
+    let headroom = sizing.headroom(&pick.deployment)?;
     plan.headroom = Some(headroom);
+    let is_closed_loop = workload.concurrency.is_some();
     plan.break_even =
-        job.api_price.and_then(|api| BreakEven::new(api, &plan.traffic, pick.price_hr(), headroom));
+        job.api_price.and_then(|api| BreakEven::new(api, &plan.traffic, pick, headroom, is_closed_loop));
     // The search for headroom stops short of a break-even that is far off.
-    if let Some(even) = plan.break_even.as_mut().filter(|even| headroom.at_least && !even.within_headroom) {
-        even.within_headroom = capacity::passes_at(&pick.deployment, sample, even.rate_scale)?;
+    if let Some(even) = plan
+        .break_even
+        .as_mut()
+        .filter(|even| headroom.at_least && !even.within_headroom && !workload.has_users())
+    {
+        even.within_headroom = testbed.searched.passes(&pick.deployment, even.rate_scale, runner)?;
     }
+    plan.offload = sizing.offload_saving(pick, &search)?;
     stage(4, "sizing each hour");
-    plan.scaling = capacity::scaling(&pick.deployment, whole)?;
+    plan.scaling = hourly::scaling(&pick.deployment, &testbed.given.workload)?;
     Ok(plan)
 }
 
-fn with_bounded_wait<'a>(workload: &'a Workload<'a>) -> Result<Workload<'a>> {
-    workload.check()?;
-    if workload.targets.is_empty() {
-        return Err(Error::new("a plan needs a target, such as --ttft p99:2s --tpot p99:60ms"));
-    }
-    if workload.concurrency.is_some() {
-        return Err(Error::new("a plan needs arrival times, not a number of clients"));
-    }
-    let mut bounded = Workload {
-        targets: workload.targets.clone(),
-        shared_prefix_tokens: workload.shared_prefix_tokens,
-        interrupt: workload.interrupt,
-        ..Workload::new(&workload.trace)
-    };
-    if bounded.targets.iter().all(|target| target.metric == Metric::Tpot) {
-        bounded.targets.insert(0, IMPLIED_TTFT);
-    }
-    Ok(bounded)
+/// A marginal fleet meets the targets, so among those the cheapest is closest.
+fn take_closest(alternatives: &mut Vec<Candidate>) -> Option<Candidate> {
+    let distance = |index: usize| (alternatives[index].verdict, alternatives[index].overrun().max(1.0));
+    let closest = (0..alternatives.len())
+        .min_by(|&a, &b| distance(a).partial_cmp(&distance(b)).expect("overruns are numbers"));
+    closest.map(|index| alternatives.remove(index))
 }
 
-impl Search<'_> {
-    /// Those that may pass and those that cannot. Of two at one price, the better known comes first.
-    fn families(&self, layouts: Vec<Deployment>, demand: &Demand) -> (Vec<Family>, Vec<Family>) {
-        let (longest_tokens, most_replicas) = (self.longest_tokens, self.job.limits.max_replicas);
-        let family = |layout| Family::new(layout, demand, longest_tokens, most_replicas).ok();
-        let mut families: Vec<_> = layouts.into_par_iter().filter_map(family).collect();
-        families.sort_by(|a, b| a.slowdown.total_cmp(&b.slowdown));
-        families
-            .into_iter()
-            .partition(|family| family.idle_passes && family.least_replicas <= family.most_replicas)
-    }
-
-    /// The cheapest fleet of the frontier that passes on the whole trace.
-    fn pick(&self, frontier: &mut Frontier, most_trials: usize) -> Result<Option<Candidate>> {
-        while let Some(fleet) = frontier.next_passing(most_trials)? {
-            let sampled = self.sample.weights.is_some();
-            if !sampled || replay::at_slow_end(&fleet.deployment, self.whole)?.passed {
-                let summary =
-                    replay::replay(&fleet.deployment, self.whole, &ReplayOptions::default())?.summary;
-                if summary.meets_targets() {
-                    return Candidate::new(fleet.deployment, summary, true, self.whole, self.demand)
-                        .map(Some);
-                }
-            }
-            frontier.reject(fleet);
-        }
-        Ok(None)
+fn price_against(passing: &Candidate, pick: &Candidate) -> String {
+    let more_hr = passing.price_hr() - pick.price_hr();
+    match more_hr / pick.price_hr() * 100.0 {
+        _ if more_hr <= 0.0 => "costs the same".into(),
+        ..0.5 => "costs about the same".into(),
+        f64::INFINITY => "is not free".into(),
+        more => format!("costs {more:.0}% more"),
     }
 }

@@ -2,13 +2,13 @@
 
 use berth_catalog::SiliconClass;
 use berth_physics::Layout;
-use berth_traffic::Trace;
 use serde::Serialize;
 
-use super::Search;
-use super::bounds::Demand;
 use super::candidate::Candidate;
-use super::frontier::Frontier;
+use super::demand::Demand;
+use super::ladder::Cost;
+use super::sizing::Sizing;
+use super::testbed::{Testbed, TrialTraffic};
 use crate::deployment::{Deployment, Group};
 use crate::error::Result;
 use crate::target::Metric;
@@ -16,8 +16,6 @@ use crate::target::Metric;
 /// Each decode layout is paired with this many of the cheapest prefill groups of its maker. KV moves only
 /// between chips of one maker, whose engines lay it out alike.
 const PREFILL_CHOICES: usize = 2;
-/// The most fleets simulated for each side.
-const MOST_TRIALS: usize = 600;
 
 /// The cheapest passing fleet of each kind.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,7 +49,7 @@ impl Disaggregation {
     }
 }
 
-impl Search<'_> {
+impl Sizing<'_> {
     /// Sizes prefill alone, then searches decode layouts behind the cheapest prefill groups. The whole
     /// of every fleet is simulated, but not every pairing is tried.
     pub(super) fn cheapest_split(&self, layouts: &[Deployment]) -> Result<(Option<Candidate>, usize)> {
@@ -61,10 +59,8 @@ impl Search<'_> {
         for (decode, prefill) in
             on_gpus().flat_map(|decode| prefills.iter().map(move |prefill| (decode, prefill)))
         {
-            let (decoder, prefiller) = (&decode.serving, &prefill.layout);
-            if decoder.silicon.maker() != prefill.silicon.maker()
-                || decoder.layout.weight_dtype != prefiller.weight_dtype
-            {
+            let decoder = &decode.serving;
+            if !can_share_kv(decoder, prefill) {
                 continue;
             }
             // Alone, prefill paid for no transfer and held no KV for one, so it may need more.
@@ -76,8 +72,8 @@ impl Search<'_> {
                 });
             }
         }
-        let mut frontier = Frontier::new(self.families(pairs, self.demand).0, self.sample, self.runner);
-        Ok((self.pick(&mut frontier, MOST_TRIALS)?, sized + frontier.screened))
+        let (split, search) = self.cheapest(pairs, Cost::UNLIMITED)?;
+        Ok((split, sized + search.fleets_tried))
     }
 
     /// The cheapest groups that give first tokens in time when they do nothing else.
@@ -85,11 +81,10 @@ impl Search<'_> {
         &self,
         layouts: impl Iterator<Item = &'d Deployment>,
     ) -> Result<(Vec<Group>, usize)> {
-        let mut prompts: Trace = self.sample.trace.as_ref().clone();
-        prompts.requests.iter_mut().for_each(|request| request.output_tokens = 1);
-        let mut workload = self.sample.with_trace(prompts, self.sample.weights.clone());
-        workload.targets.retain(|target| target.metric != Metric::Tpot);
-        let demand = Demand::new(&workload, &self.job.features);
+        let prompts = prompts_alone(&self.testbed.searched);
+        let testbed = &Testbed { searched: prompts, ..self.testbed.clone() };
+        let demand = &Demand::new(&testbed.searched, &self.job.features);
+        let sizing = Sizing { testbed, demand, ..*self };
         let alone = layouts.map(|deployment| {
             let Layout { pp, ep, dp_attention, .. } = deployment.serving.layout;
             let mut alone = deployment.clone();
@@ -97,19 +92,33 @@ impl Search<'_> {
             alone.features.speculation = None;
             alone
         });
-        let mut frontier = Frontier::new(self.families(alone.collect(), &demand).0, &workload, self.runner);
+        let mut search = sizing.search_on(&testbed.searched, sizing.ladders(alone.collect()));
         let mut groups: Vec<Group> = Vec::new();
-        while let Some(found) = frontier.next_passing(MOST_TRIALS)? {
-            let group = found.deployment.serving;
-            let alike = |other: &Group| {
-                other.silicon.maker() == group.silicon.maker()
-                    && other.layout.weight_dtype == group.layout.weight_dtype
-            };
-            if groups.iter().filter(|other| alike(other)).count() + 1 == PREFILL_CHOICES {
-                frontier.close(|family| alike(&family.deployment(1, 0).serving));
+        while let Some(found) = search.cheapest(Cost::UNLIMITED)? {
+            let ladder = search.brackets.remove(found.bracket).ladder;
+            let mut group = ladder.fleet(found.rung, found.judgement.limits).serving;
+            // Only the token budget can be stated for the prefill side.
+            (group.layout.max_num_seqs, group.layout.max_model_len) = (None, self.job.layout.max_model_len);
+            if groups.iter().filter(|other| can_share_kv(other, &group)).count() + 1 == PREFILL_CHOICES {
+                search
+                    .brackets
+                    .retain(|other| !can_share_kv(&other.ladder.family.template().serving, &group));
             }
             groups.push(group);
         }
-        Ok((groups, frontier.screened))
+        Ok((groups, search.fleets_tried))
     }
+}
+
+fn can_share_kv(one: &Group, other: &Group) -> bool {
+    let types = |group: &Group| (group.layout.engine, group.layout.weight_dtype, group.layout.kv_dtype);
+    one.silicon.maker() == other.silicon.maker() && types(one) == types(other)
+}
+
+/// The same traffic with one output token for each request, and so without TPOT targets.
+fn prompts_alone<'a>(traffic: &TrialTraffic<'a>) -> TrialTraffic<'a> {
+    let mut alone = traffic.clone();
+    alone.workload.trace.to_mut().requests.iter_mut().for_each(|request| request.output_tokens = 1);
+    alone.workload.targets.retain(|target| target.metric != Metric::Tpot);
+    alone
 }

@@ -1,99 +1,159 @@
 //! The units of work of a search. They are serialisable, so they can run on other machines.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::backlog::Backlog;
+use super::batch_limits::{BatchLimits, LimitChoices};
+use super::judge::{Outcome, Rigour};
 use super::peak::PeakFirst;
+use super::scale_model;
+use super::testbed::{Timeline, TrialTraffic};
 use crate::deployment::Deployment;
-use crate::error::Result;
-use crate::replay::{self, Held, ReplayOptions, Summary};
+use crate::error::{Error, Result};
+use crate::replay::{self, ReplayOptions, Summary};
 use crate::workload::Workload;
 
-/// A few simulations whose result depends on nothing but this value and the workload.
+/// A few simulations of one fleet, whose result depends on nothing but this value and the workload.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trial(Task);
+pub struct Trial {
+    fleet: Deployment,
+    task: Task,
+    /// The multiple of the workload's traffic that the fleet gets.
+    load_scale: f64,
+    timeline: Timeline,
+    scale_model_requests: Option<usize>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Task {
-    /// One fleet under each of several batch limits, until one passes at the slow end of its band.
-    Screen(Vec<Deployment>),
-    /// A whole replay as predicted.
-    Measure(Box<Deployment>),
+    /// Look for batch limits under which the fleet meets the targets.
+    Judge(LimitChoices, Rigour),
+    /// Replay it to the end as predicted, for its figures.
+    Measure,
 }
 
-/// What a [`Trial`] found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding(Found);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Found {
-    Screened(Screening),
-    Measured(Box<Summary>),
+pub struct TrialResult {
+    judgement: Option<Judgement>,
+    measurement: Option<Measurement>,
 }
 
+/// The batch limits that passed, or else came closest, and how the fleet fared under them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Screening {
-    /// The batch limits that passed, or else survived longest.
-    pub(super) limits: usize,
-    pub(super) held: Held,
+pub(super) struct Judgement {
+    pub(super) limits: BatchLimits,
+    pub(super) outcome: Outcome,
+    pub(super) on_scale_model: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Measurement {
+    /// Of a scale model, the rates are those of the full fleet.
+    pub(super) summary: Summary,
+    pub(super) falls_behind: bool,
+}
+
+impl TrialTraffic<'_> {
+    fn trial(&self, fleet: Deployment, task: Task, load_scale: f64) -> Trial {
+        Trial {
+            fleet,
+            task,
+            load_scale,
+            timeline: self.timeline,
+            scale_model_requests: self.scale_model_requests,
+        }
+    }
+
+    pub(super) fn judging(
+        &self,
+        fleet: Deployment,
+        choices: LimitChoices,
+        rigour: Rigour,
+        load_scale: f64,
+    ) -> Trial {
+        self.trial(fleet, Task::Judge(choices, rigour), load_scale)
+    }
+
+    pub(super) fn judge_all(&self, trials: &[Trial], runner: &dyn Runner) -> Result<Vec<Judgement>> {
+        self.run_all(trials, runner, |result| result.judgement)
+    }
+
+    /// Whether a fleet passes with its batch limits as they are.
+    pub(super) fn passes(&self, fleet: &Deployment, load_scale: f64, runner: &dyn Runner) -> Result<bool> {
+        let choices = LimitChoices::only(BatchLimits::of(&fleet.serving.layout));
+        let trial = self.judging(fleet.clone(), choices, Rigour::SlowEnd, load_scale);
+        Ok(self.judge_all(&[trial], runner)?[0].outcome.met_targets())
+    }
+
+    pub(super) fn measure_all(&self, fleets: &[Deployment], runner: &dyn Runner) -> Result<Vec<Measurement>> {
+        let trials: Vec<_> =
+            fleets.iter().map(|fleet| self.trial(fleet.clone(), Task::Measure, 1.0)).collect();
+        self.run_all(&trials, runner, |result| result.measurement)
+    }
+
+    fn run_all<T>(
+        &self,
+        trials: &[Trial],
+        runner: &dyn Runner,
+        part: fn(TrialResult) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let results = if trials.is_empty() { Vec::new() } else { runner.run(&self.workload, trials)? };
+        let parts: Vec<T> = results.into_iter().filter_map(part).collect();
+        if parts.len() == trials.len() {
+            Ok(parts)
+        } else {
+            Err(Error::new("the runner lost a trial's result"))
+        }
+    }
 }
 
 impl Trial {
-    pub(super) fn screen(deployments: Vec<Deployment>) -> Self {
-        Self(Task::Screen(deployments))
+    pub fn run(&self, workload: &Workload) -> Result<TrialResult> {
+        let workload = match self.load_scale {
+            1.0 => Cow::Borrowed(workload),
+            factor => Cow::Owned(workload.scaled(factor)?),
+        };
+        let model =
+            self.scale_model_requests.and_then(|requests| scale_model::of(&self.fleet, &workload, requests));
+        let (fleet, workload) =
+            model.as_ref().map_or((&self.fleet, &*workload), |(fleet, workload)| (fleet, workload));
+        Ok(match &self.task {
+            Task::Judge(choices, rigour) => {
+                let judge = PeakFirst::new(workload, self.timeline, *rigour);
+                let (limits, outcome) = choices.tune(|limits| {
+                    let mut fleet = fleet.clone();
+                    fleet.serving.layout = limits.applied_to(fleet.serving.layout);
+                    // A larger budget takes memory from the cache, and may leave too little to start.
+                    fleet
+                        .start(workload)
+                        .map_or(Ok(Outcome::NOT_RUN), |running| judge.judge(&fleet, &running))
+                })?;
+                let judgement = Judgement { limits, outcome, on_scale_model: model.is_some() };
+                TrialResult { judgement: Some(judgement), measurement: None }
+            }
+            Task::Measure => {
+                TrialResult { judgement: None, measurement: Some(self.measure(fleet, workload)?) }
+            }
+        })
     }
 
-    pub(super) fn measure(deployment: Deployment) -> Self {
-        Self(Task::Measure(Box::new(deployment)))
-    }
-
-    pub fn run(&self, workload: &Workload) -> Result<Finding> {
-        Ok(Finding(match &self.0 {
-            Task::Screen(deployments) => Found::Screened(screen(deployments, workload)?),
-            Task::Measure(deployment) => Found::Measured(Box::new(
-                replay::replay(deployment, workload, &ReplayOptions::default())?.summary,
-            )),
-        }))
-    }
-}
-
-fn screen(deployments: &[Deployment], workload: &Workload) -> Result<Screening> {
-    let mut best =
-        Screening { limits: 0, held: Held { passed: false, survived: 0.0, had_idle_replica: true } };
-    let peak_first = PeakFirst::new(workload);
-    for (limits, deployment) in deployments.iter().enumerate() {
-        let held = peak_first.judge(deployment)?;
-        if held.passed {
-            return Ok(Screening { limits, held });
-        }
-        best.held.had_idle_replica &= held.had_idle_replica;
-        if held.survived > best.held.survived {
-            (best.limits, best.held.survived) = (limits, held.survived);
-        }
-    }
-    Ok(best)
-}
-
-impl Finding {
-    pub(super) fn screening(self) -> Option<Screening> {
-        match self.0 {
-            Found::Screened(screening) => Some(screening),
-            Found::Measured(_) => None,
-        }
-    }
-
-    pub(super) fn summary(self) -> Option<Summary> {
-        match self.0 {
-            Found::Measured(summary) => Some(*summary),
-            Found::Screened(_) => None,
-        }
+    fn measure(&self, simulated: &Deployment, workload: &Workload) -> Result<Measurement> {
+        let replay = replay::replay(simulated, workload, &ReplayOptions::default())?;
+        let mut backlog = Backlog::new(workload);
+        replay.served.iter().for_each(|served| backlog.add(served));
+        let serving = |fleet: &Deployment| f64::from(fleet.serving.replicas - fleet.features.spare);
+        let summary = replay.summary.with_rates_times(serving(&self.fleet) / serving(simulated));
+        Ok(Measurement { summary, falls_behind: backlog.keeps_growing(workload, self.timeline) })
     }
 }
 
 /// Where a search has got to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
-    /// Nothing cheaper than `price_hr` is left, after simulating this many fleets.
+    /// The cheapest fleet found so far costs `price_hr`, after trying this many.
     Searching {
         price_hr: f64,
         fleets: usize,
@@ -110,15 +170,10 @@ impl Progress {
     pub const STAGES: u64 = 5;
 }
 
-/// Runs the trials of a search. The answer does not depend on how, or on the number of workers.
+/// Runs the trials of a search. The answer does not depend on how.
 pub trait Runner: Sync {
-    /// How many trials can run at once.
-    fn workers(&self) -> usize {
-        rayon::current_num_threads()
-    }
-
     /// [`Trial::run`] of each trial, in order.
-    fn run(&self, workload: &Workload, trials: &[Trial]) -> Result<Vec<Finding>> {
+    fn run(&self, workload: &Workload, trials: &[Trial]) -> Result<Vec<TrialResult>> {
         trials.par_iter().with_max_len(1).map(|trial| trial.run(workload)).collect()
     }
 

@@ -2,69 +2,59 @@
 
 use std::ops::Range;
 
-use berth_traffic::{BlockHashes, Request, Trace};
+use berth_traffic::{Margins, Request, Trace};
 
-/// A trace up to this long is searched whole.
-const WHOLE_UP_TO_REQUESTS: usize = 60_000;
-const SAMPLE_REQUESTS: usize = 30_000;
 const LEAST_WINDOWS: usize = 2;
-/// A window is long enough for a queue to build, in both requests and time.
-const WINDOW_REQUESTS: usize = 1_500;
-const WINDOW_S: f64 = 120.0;
+/// A window is long enough for a queue to build: it has a twentieth of the sample, and at least these.
+const WINDOWS_OF_A_SAMPLE: usize = 20;
+const LEAST_WINDOW_REQUESTS: usize = 500;
+const LEAST_WINDOW_S: f64 = 90.0;
 /// Traffic around a window is played but not judged, so that the fleet is neither cold nor draining.
-const LEAD_IN_S: f64 = 60.0;
-const LEAD_OUT_S: f64 = 20.0;
+const MARGINS: Margins = Margins { lead_in_s: 30.0, lead_out_s: 10.0, whole_sessions: false };
 /// Idle time between windows, for one to drain before the next.
 const GAP_S: f64 = 600.0;
 
-/// The sample, busiest window first, and how many requests of `trace` each of its requests stands for.
-/// None if the trace is short enough to search whole.
-pub(super) fn busiest(trace: &Trace) -> Option<(Trace, Vec<f32>)> {
-    let requests = &trace.requests;
-    if requests.len() <= WHOLE_UP_TO_REQUESTS {
-        return None;
-    }
-    let mut windows: Vec<_> =
-        cut(requests).map(|window| (token_rate(&requests[window.clone()]), window)).collect();
+/// A sample of about `requests`, busiest window first, and how many requests of `trace` each of its requests
+/// stands for. None if the windows would not be much shorter than the trace.
+pub(super) fn busiest(trace: &Trace, sample_requests: usize) -> Option<(Trace, Vec<f32>)> {
+    let (requests, counted) = (&trace.requests, trace.counted_range());
+    let least_requests = (sample_requests / WINDOWS_OF_A_SAMPLE).max(LEAST_WINDOW_REQUESTS);
+    let mut windows: Vec<_> = cut(requests, counted.clone(), least_requests)
+        .map(|window| (token_rate(&requests[window.clone()]), window))
+        .collect();
     windows.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let count = (SAMPLE_REQUESTS * windows.len() / requests.len()).max(LEAST_WINDOWS);
+    let count = (sample_requests * windows.len() / counted.len().max(1)).max(LEAST_WINDOWS);
     if count * 2 > windows.len() {
         return None;
     }
-    let hashes = trace.hashes.as_ref().map(|hashes| BlockHashes::new(hashes.block_tokens()));
-    let (mut sample, mut weights) = (Trace { hashes, ..Trace::default() }, Vec::new());
+    let (mut parts, mut weights, mut start_s) = (Vec::new(), Vec::new(), 0.0);
     for stratum in strata(windows.len(), count) {
         let stratum = &windows[stratum];
-        let judged = &stratum[(stratum.len() - 1) / 2].1;
+        let judged = stratum[(stratum.len() - 1) / 2].1.clone();
         let weight =
             stratum.iter().map(|(_, window)| window.len()).sum::<usize>() as f32 / judged.len() as f32;
-        let from = requests.partition_point(|r| r.arrival_s < requests[judged.start].arrival_s - LEAD_IN_S);
-        let to = requests.partition_point(|r| r.arrival_s <= requests[judged.end - 1].arrival_s + LEAD_OUT_S);
-        let start_s = sample.requests.last().map_or(0.0, |last| last.arrival_s + GAP_S);
-        append(&mut sample, trace, from..to, start_s);
-        weights.extend((from..to).map(|index| if judged.contains(&index) { weight } else { 0.0 }));
+        let mut part = trace.excerpt(judged, MARGINS);
+        part.requests.iter_mut().for_each(|request| request.arrival_s += start_s);
+        start_s += part.duration_s() + GAP_S;
+        weights
+            .extend((0..part.requests.len()).map(|index| if part.may_count(index) { weight } else { 0.0 }));
+        parts.push(part);
     }
-    Some((sample, weights))
+    // The parts follow each other in time, so the merged requests are in the order of the weights.
+    let (sample, _) = Trace::merge(&Vec::from_iter(&parts));
+    (sample.requests.len() * 3 <= requests.len() * 2).then_some((sample, weights))
 }
 
-/// Adds some requests of `trace` to `sample`, the first arriving at `start_s`.
-fn append(sample: &mut Trace, trace: &Trace, part: Range<usize>, start_s: f64) {
-    let first_s = trace.requests[part.start].arrival_s;
-    for index in part {
-        let request = trace.requests[index];
-        sample.requests.push(Request { arrival_s: request.arrival_s - first_s + start_s, ..request });
-        if let (Some(kept), Some(hashes)) = (&mut sample.hashes, &trace.hashes) {
-            kept.push(hashes.of(index));
-        }
-    }
-}
-
-/// Consecutive windows that cover the trace; the last takes in what is too short to be one.
-fn cut(requests: &[Request]) -> impl Iterator<Item = Range<usize>> {
-    let mut start = 0;
+/// Consecutive windows that cover `range`; the last takes in what is too short to be one.
+fn cut(
+    requests: &[Request],
+    range: Range<usize>,
+    least_requests: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let (requests, mut start) = (&requests[..range.end], range.start);
     std::iter::from_fn(move || {
-        let end_s = requests.get(start)?.arrival_s + WINDOW_S;
-        let length = requests[start..].partition_point(|r| r.arrival_s < end_s).max(WINDOW_REQUESTS);
+        let end_s = requests.get(start)?.arrival_s + LEAST_WINDOW_S;
+        let length = requests[start..].partition_point(|r| r.arrival_s < end_s).max(least_requests);
         let end = if start + 2 * length > requests.len() { requests.len() } else { start + length };
         Some(std::mem::replace(&mut start, end)..end)
     })
@@ -98,7 +88,7 @@ mod tests {
 
     #[test]
     fn the_sample_starts_with_the_peak_and_weighs_as_much_as_the_trace() {
-        let (sample, weights) = busiest(&long_trace()).unwrap();
+        let (sample, weights) = busiest(&long_trace(), 30_000).unwrap();
         assert!(sample.requests.len() < 45_000);
         assert!(sample.requests.is_sorted_by_key(|request| request.arrival_s));
         assert!((weights.iter().map(|&w| f64::from(w)).sum::<f64>() - 150_000.0).abs() < 1.0);
@@ -107,9 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn a_short_trace_is_searched_whole() {
-        let mut trace = long_trace();
-        trace.requests.truncate(WHOLE_UP_TO_REQUESTS);
-        assert!(busiest(&trace).is_none());
+    fn a_trace_little_longer_than_the_sample_is_not_cut() {
+        assert!(busiest(&long_trace().slice(0..50_000), 30_000).is_none());
     }
 }

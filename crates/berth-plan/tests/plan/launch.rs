@@ -18,12 +18,12 @@ fn value(launch: &str, flag: &str) -> Option<String> {
 }
 
 #[test]
-fn vllm_gets_every_limit_and_a_context_that_fits_the_trace() {
+fn vllm_gets_every_limit_and_the_models_context() {
     let layout =
         Layout { tp: 4, weight_dtype: Some(Dtype::Fp8), kv_dtype: Some(Dtype::Fp8), ..under("vllm@0.20") };
     let deployment = deployment("llama3-70b", layout);
     let expected = format!(
-        "vllm serve {} --tensor-parallel-size 4 --max-model-len 16384 --max-num-seqs 1024 --max-num-batched-tokens 8192 \
+        "vllm serve {} --tensor-parallel-size 4 --max-model-len 131072 --max-num-seqs 1024 --max-num-batched-tokens 8192 \
          --gpu-memory-utilization 0.92 --kv-cache-dtype fp8 --quantization fp8",
         deployment.model.checkpoint.as_ref().unwrap()
     );

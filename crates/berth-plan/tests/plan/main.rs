@@ -8,3 +8,4 @@ mod search;
 mod sessions;
 mod setup;
 mod sweep;
+mod verdicts;

@@ -3,7 +3,7 @@
 
 use berth_fit::{Case, CaseRow};
 use berth_physics::Profile;
-use berth_plan::{Error, Finding, Prediction, Result, Runner, Threads, Trial, Workload};
+use berth_plan::{Error, Prediction, Result, Runner, Threads, Trial, TrialResult, Workload};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
@@ -44,11 +44,7 @@ fn spread<T: DeserializeOwned>(
 }
 
 impl Runner for Session<'_> {
-    fn workers(&self) -> usize {
-        self.workers
-    }
-
-    fn run(&self, workload: &Workload<'_>, trials: &[Trial]) -> Result<Vec<Finding>> {
+    fn run(&self, workload: &Workload<'_>, trials: &[Trial]) -> Result<Vec<TrialResult>> {
         match self.has_executor {
             true => spread(self, Shared::Trials(workload), trials.iter()),
             false => Threads.run(workload, trials),

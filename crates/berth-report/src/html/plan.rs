@@ -6,6 +6,7 @@ use super::chart::{Chart, Dot, Limit};
 use super::fleet;
 use super::page::{Cell, Figure, Page, Section, Tone};
 use super::scale::Unit;
+use crate::planning::advice;
 use crate::text::{count, duration_ms, money, percent, significant};
 
 const HOUR_S: f64 = 3600.0;
@@ -48,7 +49,14 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
         Figure::new("Holds to", scale, "this traffic")
     }));
 
-    let mut sections = vec![comparison(plan, shown)];
+    let warnings = plan.warnings.iter().map(|warning| ("Warning", format!("{warning}.")));
+    let context = advice::context(plan).map(|sentences| ("Context", sentences));
+    let mut sections =
+        vec![Section::new("Before you rent", "").facts(warnings.chain(context)), comparison(plan, shown)];
+    sections.extend(plan.doubt.as_ref().map(|doubt| {
+        let section = Section::new("What doubt costs", advice::doubt(doubt));
+        doubt.commands.iter().fold(section, |section, command| section.command(command))
+    }));
     sections.extend(
         replay.into_iter().flat_map(|replay| [fleet::distributions(replay), fleet::over_time(replay)]),
     );
@@ -162,7 +170,8 @@ fn decisions(plan: &Plan) -> impl Iterator<Item = (&'static str, String)> {
     });
     let skipped =
         plan.skipped.iter().map(|Skipped { silicon, reason }| ("Not tried", format!("{silicon}: {reason}")));
-    [split, api, scaling].into_iter().flatten().chain(skipped)
+    let offload = plan.offload.as_ref().map(|saving| ("KV offload", advice::offload(saving)));
+    [split, api, offload, scaling].into_iter().flatten().chain(skipped)
 }
 
 fn by_hour(scaling: &Scaling) -> [Chart; 2] {

@@ -92,7 +92,7 @@ fn groups(fleet: &Fleet) -> impl Iterator<Item = (&'static str, &FleetGroup)> {
 }
 
 /// Breaks a command before flags, never inside quotes.
-fn continued(command: &str) -> String {
+pub(super) fn continued(command: &str) -> String {
     let (mut text, mut line_start, mut taken) = (String::new(), 0, 0);
     let ends = command.match_indices(" --").map(|(at, _)| at).chain([command.len()]);
     for end in ends.filter(|&end| shlex::split(&command[..end]).is_some()) {

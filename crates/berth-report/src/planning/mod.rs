@@ -1,5 +1,6 @@
 //! Plans, replays and sweeps as text.
 
+pub(crate) mod advice;
 mod cache;
 mod fleet;
 mod plan;

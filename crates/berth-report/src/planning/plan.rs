@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use berth_catalog::{EngineKind, SiliconClass};
-use berth_plan::{Attainment, BreakEven, Candidate, Disaggregation, Plan, Scaling, Skipped, Verdict};
+use berth_plan::{Attainment, BreakEven, Candidate, Disaggregation, Doubt, Plan, Scaling, Skipped, Verdict};
 
-use super::fleet::{attained, basis, headline, latency, launch, rental, section};
+use super::advice;
+use super::fleet::{attained, basis, continued, headline, latency, launch, rental, section};
 use crate::text::{
-    Cell, Style, Table, count, duration_ms, harmless, labelled, money, percent, significant, thousands,
-    traffic_line,
+    Cell, Style, Table, count, duration_ms, harmless, labelled, money, percent, significant, traffic_line,
 };
 
 const HOURS_A_LINE: usize = 24;
@@ -46,6 +46,9 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
     text += &format!("\n{}\n", table(plan, pick));
 
     let decisions = [
+        plan.doubt.as_ref().map(doubt),
+        advice::context(plan).map(|sentences| labelled("Context", by_sentence(&sentences))),
+        plan.offload.as_ref().map(|saving| labelled("Offload", harmless(&advice::offload(saving)))),
         plan.disaggregation.as_ref().map(split),
         plan.break_even.as_ref().map(break_even),
         plan.scaling.as_ref().map(scaling),
@@ -60,13 +63,16 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
         None => format!("--plan plan.json   {}", Style::Dim.paint("# first add --out plan.json")),
     };
     text += &labelled("Verify", format!("berth sound --base-url URL {verify}"));
-    let sampled = plan.searched.sampled_requests.map(|requests| {
-        let requests = thousands(requests as u64);
-        format!(
-            "The pick ran on the whole trace, and the alternatives on {requests} requests from windows of it."
-        )
-    });
-    text + &section("Assumes", &pick.fleet.assumptions.iter().cloned().chain(sampled).collect::<Vec<_>>())
+    text + &section("Assumes", &[pick.fleet.assumptions.clone(), advice::method(plan)].concat())
+}
+
+fn by_sentence(sentences: &str) -> String {
+    harmless(sentences).replace(". ", ".\n")
+}
+
+fn doubt(doubt: &Doubt) -> String {
+    let commands = doubt.commands.iter().map(|command| Style::Dim.paint(continued(&harmless(command))));
+    section("Doubt", &Vec::from_iter([by_sentence(&advice::doubt(doubt))].into_iter().chain(commands)))
 }
 
 fn latencies(candidate: &Candidate) -> String {
@@ -103,6 +109,7 @@ fn no_pick(plan: &Plan) -> String {
         + &section("Closest", &lines.collect::<Vec<_>>())
         + &format!("\n{}\n", table(plan, closest))
         + &labelled("Try", remedies)
+        + &section("Assumes", &advice::method(plan))
 }
 
 /// `first`, then the alternatives.
@@ -121,6 +128,7 @@ fn table(plan: &Plan, first: &Candidate) -> Table {
         let Candidate { fleet, summary, reason, .. } = candidate;
         let label =
             if one_dtype { fleet.label() } else { format!("{}, {}", fleet.label(), dtype(candidate)) };
+        let label = if candidate.sampled { format!("{label} ~") } else { label };
         let mut cells = vec![
             Cell::styled(label, if reason.is_empty() { Style::Bold } else { Style::default() }),
             Cell::from(fleet.price_hr.map_or("unknown".into(), |usd| money(usd).replace('$', ""))),
@@ -162,7 +170,12 @@ fn break_even(even: &BreakEven) -> String {
         true => format!("the pick is cheaper above {traffic}"),
         false => format!("the pick would break even at {traffic}, which it cannot hold"),
     };
-    labelled("API", format!("{}/h for this traffic; {outcome}", money(even.api_price_hr)))
+    let cached =
+        (even.cached_share > 0.0).then(|| format!(" with {} of prompts cached", percent(even.cached_share)));
+    labelled(
+        "API",
+        format!("{}/h for this traffic{}; {outcome}", money(even.api_price_hr), cached.unwrap_or_default()),
+    )
 }
 
 fn scaling(scaling: &Scaling) -> String {

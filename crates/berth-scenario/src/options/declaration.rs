@@ -148,6 +148,11 @@ impl Declaration {
         self.search_help.as_ref().filter(|_| chooses).unwrap_or(&self.help)
     }
 
+    /// Whether it names a replica's accelerator or a part of its layout.
+    pub fn describes_a_replica(&self) -> bool {
+        self.key == "silicon" || self.fills == Some(Fills::Layout)
+    }
+
     /// `--scenario` and `--plan` say where a scenario comes from, so they cannot stand inside one.
     pub fn belongs_in_a_scenario(&self) -> bool {
         !matches!(&*self.key, "scenario" | "plan")

@@ -43,7 +43,7 @@ pub enum Kind {
     Prices,
     /// `KEY=N`. A table of keys and counts also serves.
     Chips,
-    /// Prices of prompt and output tokens.
+    /// Prices of prompt and output tokens, and perhaps of cached prompt tokens.
     ApiPrice,
 }
 
@@ -147,7 +147,7 @@ fn api_price(text: &str) -> Result<Value> {
     let price =
         |usd: &str| usd.trim().trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite());
     match text.split(',').map(price).collect::<Option<Vec<f64>>>() {
-        Some(prices) if prices.len() == 2 => Ok(prices.into()),
-        _ => Err(Error::new("give two prices, as in 0.60,2.40")),
+        Some(prices) if matches!(prices.len(), 2 | 3) => Ok(prices.into()),
+        _ => Err(Error::new("give two prices, as in 0.60,2.40, or a third for cached prompts too")),
     }
 }

@@ -92,7 +92,7 @@ impl Options {
         Ok(filled)
     }
 
-    pub(crate) fn retain(&mut self, keep: impl Fn(&Declaration) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(&Declaration) -> bool) {
         self.0.retain(|key, _| Declaration::find(key).is_some_and(&keep));
     }
 

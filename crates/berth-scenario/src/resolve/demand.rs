@@ -6,13 +6,15 @@ use berth_traffic::{Loaded, Traffic};
 
 use super::ResolvedWorkload;
 use crate::error::{Error, Result};
-use crate::options::{Fills, Kind, Options, declarations};
+use crate::options::{Fills, Kind, Options, TrafficKind, declarations};
 
 /// The requests to serve, and how fast.
 pub struct Demand {
     pub traffic: Loaded,
     pub targets: Vec<Target>,
     shared_prefix_tokens: Option<u32>,
+    /// What the requests were drawn from, if they are synthetic.
+    synthetic: Option<Traffic>,
 }
 
 impl Demand {
@@ -20,6 +22,7 @@ impl Demand {
         let mut workload = Workload::new(&self.traffic.trace);
         workload.targets.clone_from(&self.targets);
         workload.shared_prefix_tokens = self.shared_prefix_tokens;
+        workload.synthetic.clone_from(&self.synthetic);
         workload.interrupt = interrupt;
         workload
     }
@@ -74,6 +77,7 @@ impl ResolvedWorkload<'_> {
             traffic: self.loader.traffic(traffic, context_tokens)?,
             targets: self.targets()?,
             shared_prefix_tokens: self.options.one("shared_prefix")?,
+            synthetic: (self.options.traffic_kind() == Some(TrafficKind::Synthetic)).then(|| traffic.clone()),
         })
     }
 

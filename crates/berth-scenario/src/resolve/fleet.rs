@@ -107,7 +107,7 @@ impl ResolvedWorkload<'_> {
         let options = &self.options;
         let mut settled = options.clone();
         settled.retain(|option| !option.searched);
-        let api_price = options.one::<[f64; 2]>("api_price")?;
+        let api_price = options.one::<Vec<f64>>("api_price")?;
         Ok(PlanJob {
             silicons: self.silicons_to_compare(),
             layout: settled.fill(Fills::Layout, Layout::default())?,
@@ -122,8 +122,12 @@ impl ResolvedWorkload<'_> {
             prices: self.prices.clone(),
             profile: self.profile.clone(),
             limits: options.fill(Fills::Search, SearchLimits::default())?,
-            api_price: api_price
-                .map(|[prompt_per_mtok, output_per_mtok]| ApiPrice { prompt_per_mtok, output_per_mtok }),
+            api_price: api_price.map(|usd| ApiPrice {
+                prompt_per_mtok: usd[0],
+                output_per_mtok: usd[1],
+                cached_per_mtok: usd.get(2).copied(),
+            }),
+            searches_routing: !options.has("routing"),
             ..PlanJob::new(self.required_model()?.clone())
         })
     }
