@@ -4,6 +4,7 @@ mod arrange;
 mod context;
 mod curve;
 mod description;
+mod exact;
 mod generate;
 mod merge;
 mod origin;

@@ -65,12 +65,6 @@ impl Trace {
 
     /// Makes every prompt begin with the same this many tokens.
     pub fn with_common_prefix(self, tokens: u32) -> Self {
-        if !self.shares_prefixes() {
-            // One block id says it, and any reader of traces understands that.
-            let mut hashes = BlockHashes::new(tokens);
-            self.requests.iter().for_each(|_| hashes.push(&[0]));
-            return self.with_hashes(hashes);
-        }
         Self { stated_prefixes: self.prefixes(Some(tokens)), hashes: None, ..self }
     }
 }
@@ -250,6 +244,31 @@ impl Prefixes {
         let offset = self.branches.len() as u32;
         self.branches.extend(other.branches.iter().map(|&own| Branch { parent: own.parent + offset, ..own }));
         self.places.extend(other.places.iter().map(|&own| Place { branch: own.branch + offset, ..own }));
+    }
+}
+
+/// Builds prefixes from each request's path through the tree, as the exact CSV format gives it.
+#[derive(Default)]
+pub(crate) struct PrefixPaths {
+    /// By parent, start and the text's name in the file.
+    branches: FxHashMap<(u32, u32, u32), u32>,
+    result: Prefixes,
+}
+
+impl PrefixPaths {
+    /// Adds the next request. Each step is the name of a text and the position at which the request leaves it.
+    pub(crate) fn push(&mut self, steps: &[(u32, u32)], logged_hit: u32) {
+        let mut place = Place { logged_hit, ..Place::default() };
+        for &(text, end) in steps {
+            let entry = self.branches.entry((place.branch, place.end, text));
+            place.branch = *entry.or_insert_with(|| self.result.add_branch(place.branch, place.end));
+            place.end = end;
+        }
+        self.result.places.push(place);
+    }
+
+    pub(crate) fn finish(self) -> Prefixes {
+        self.result
     }
 }
 

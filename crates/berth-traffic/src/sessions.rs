@@ -75,6 +75,14 @@ impl Trace {
         Sessions { ends: ends.collect(), requests }
     }
 
+    /// Makes each turn a request of its own. Block ids still say what is shared, but stated prefixes go with the
+    /// sessions, whose histories they hold.
+    pub(crate) fn forget_sessions(&mut self) {
+        if self.turns.take().is_some() {
+            self.stated_prefixes = None;
+        }
+    }
+
     /// From a session's first request to the end of its last answer, at the trace's own times.
     pub(crate) fn session_duration_s(&self, session: &[u32]) -> f64 {
         let (first, last) =

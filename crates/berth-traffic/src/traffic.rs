@@ -158,7 +158,7 @@ impl Traffic {
     fn arrange_trace(&self, mut loaded: Loaded, timed: bool, context_tokens: Option<u32>) -> Result<Loaded> {
         self.check_ranges().map_err(|error| error.remedy("lower `--grow`"))?;
         if self.no_sessions {
-            loaded.trace.turns = None;
+            loaded.trace.forget_sessions();
         }
         if timed {
             refuse([self.burstiness.map(|_| "burstiness")], "cannot change a trace that has its own times")?;

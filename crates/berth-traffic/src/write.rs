@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use rustc_hash::FxHashSet;
-
 use crate::{Loaded, Request, Trace};
 
 impl Loaded {
@@ -18,11 +16,13 @@ impl Loaded {
 
 impl Trace {
     /// Writes the plain CSV. A trace that starts at 0 reads back bit for bit, with its block hashes, cache
-    /// counts and sessions. Only a turn's wait for sub-agents is lost, so such a turn keeps its time instead.
+    /// counts and sessions. A trace that says more than those is written in the exact format.
     pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.needs_exact_format() {
+            return self.write_exact(out);
+        }
         let turns = self.turns.as_deref().unwrap_or_default();
         let has_sub_agents = turns.iter().any(|turn| turn.agent > 0);
-        let waiting_for_sub_agents: FxHashSet<_> = turns.iter().filter_map(|turn| turn.awaited_by).collect();
         let optional_columns = [
             (self.turns.is_some(), ",session_id,think_s"),
             (has_sub_agents, ",sub_agent"),
@@ -35,13 +35,8 @@ impl Trace {
         for (index, Request { arrival_s, prompt_tokens, output_tokens }) in self.requests.iter().enumerate() {
             write!(out, "{arrival_s},{prompt_tokens},{output_tokens}")?;
             if let Some(turn) = turns.get(index) {
-                let think_s = turn.think_s.filter(|_| !waiting_for_sub_agents.contains(&(index as u32)));
-                write!(
-                    out,
-                    ",{},{}",
-                    turn.session,
-                    think_s.map(|think_s| think_s.to_string()).unwrap_or_default()
-                )?;
+                let think_s = turn.think_s.map(|think_s| think_s.to_string());
+                write!(out, ",{},{}", turn.session, think_s.unwrap_or_default())?;
                 if has_sub_agents {
                     write!(out, ",{}", turn.agent)?;
                 }

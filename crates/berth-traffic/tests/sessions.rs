@@ -1,5 +1,6 @@
 //! Sessions: what their turns share, how they are generated, and how they are cut and copied.
 
+use berth_files::Input;
 use berth_traffic::{
     BlockHashes, Margins, Preset, Request, Trace, Traffic, Turn, UnlimitedCaches, Visit, hits_by_cache_size,
 };
@@ -194,4 +195,50 @@ fn merged_traces_keep_their_sessions_and_prefixes_apart() {
     assert_eq!(hits(&merged, None), [0, 0, 0, 100, 100, 110]);
     assert_eq!(merged.classes, Some(vec![0, 1, 1, 1, 1, 0]));
     assert_eq!((merged.session_count(), merged.turns.unwrap()[5].follows), (Some(5), Some(0)));
+}
+
+fn read(csv: &str) -> berth_files::Result<Trace> {
+    Ok(Traffic::default().load_from(Input::from_bytes("trace.csv", csv.as_bytes())?, None)?.trace)
+}
+
+fn written(trace: &Trace) -> String {
+    let mut csv = Vec::new();
+    trace.write_csv(&mut csv).unwrap();
+    String::from_utf8(csv).unwrap()
+}
+
+#[test]
+fn what_no_log_can_say_survives_a_file() {
+    let agents =
+        Traffic { workload: Some(Preset::Agent), rate: Some(1.0), requests: Some(300), ..Traffic::default() };
+    let mut trace = agents.load(Some(60_000)).unwrap().trace.with_classes(vec![2; 300]);
+    trace.count_only(10..300);
+    let second = trace.sessions().iter().find(|session| session.len() > 2).unwrap().to_vec();
+    trace.turns.as_mut().unwrap()[second[0] as usize].awaited_by = Some(second[2]);
+    for csv in [written(&trace), written(&trace).replace(',', ";")] {
+        let again = read(&csv).unwrap();
+        assert_eq!(hits(&again, None), hits(&trace, None));
+        assert_eq!(
+            Trace { stated_prefixes: None, ..again },
+            Trace { stated_prefixes: None, ..trace.clone() }
+        );
+    }
+}
+
+#[test]
+fn an_exact_file_with_broken_links_is_refused() {
+    let csv =
+        written(&sessions(&[(0.0, 100, 10, 0), (1.0, 100, 10, 1), (2.0, 200, 10, 0)]).with_common_prefix(50));
+    let last_row = csv.lines().last().unwrap();
+    assert_eq!(last_row, "2,200,10,1,,0,0,0,,,,[2:50 0:210]");
+    for (from, to, cause) in [
+        (",0,0,0,", ",0,0,2,", "from 0 to 1"),
+        (",0,0,0,", ",0,0,1,", "another session"),
+        (",0,,,,", ",0,7,,,", "another session"),
+        ("0:210", "0:40", "ends rise"),
+        ("2,200", "0.5,200", "from 1 s"),
+    ] {
+        let message = read(&csv.replace(last_row, &last_row.replace(from, to))).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
 }

@@ -46,6 +46,8 @@ pub(super) enum Content {
     /// Sessions whose times count from their own start.
     UnscheduledSessions,
     Buckets,
+    /// One whole trace in the exact format, which needs no finishing.
+    Exact,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -128,6 +130,17 @@ impl Collector {
             self.formats.push(name);
         }
         Ok(())
+    }
+
+    pub(super) fn take_exact(&mut self, trace: Trace) -> Result<()> {
+        if self.content.is_some() {
+            return Err(Error::new(
+                "its rows name each other by their place, so it cannot be joined to other files",
+            )
+            .remedy("give the file itself, not its folder"));
+        }
+        self.trace = trace;
+        self.begin_format("berth's exact CSV", Content::Exact)
     }
 
     pub(super) fn count_row(&mut self) -> Result<()> {

@@ -27,6 +27,14 @@ impl Collector {
         }
         let recorded = match self.content {
             Some(Content::Buckets) => self.finish_buckets(&mut origin, traffic)?,
+            Some(Content::Exact) if traffic.only_model.is_some() => {
+                return Err(
+                    Error::new("`--only-model`: the rows name no models").remedy("leave the flag out")
+                );
+            }
+            Some(Content::Exact) => {
+                Recorded::Requests { trace: std::mem::take(&mut self.trace), timed: true }
+            }
             _ => self.finish_requests(&mut origin, traffic)?,
         };
         if origin.models.len() > 1 {

@@ -13,10 +13,13 @@ use super::formats::FORMATS;
 use super::log::Log;
 use super::names::Names;
 use super::row::Row;
-use crate::Traffic;
+use crate::{Trace, Traffic, exact};
 
 pub(super) fn read(input: Input<'_>, traffic: &Traffic, collector: &mut Collector) -> Result<(), Failure> {
     let mut table = input.table(&header_names(traffic)).map_err(Failure::NoTrace)?;
+    if table.column(&[exact::MARK]).is_some() {
+        return Ok(collector.take_exact(Trace::read_exact(&mut table)?)?);
+    }
     let mut names = Names::default();
     for header in table.headers() {
         names.add(header);

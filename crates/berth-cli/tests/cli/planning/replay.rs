@@ -33,8 +33,11 @@ fn the_emitted_program_gives_the_same_numbers_under_simulate() {
         "--slowdown 1.2 --rate-scale 3",
         "--engine sglang --concurrency 16",
         "--prefill-replicas 1 --shared-prefix 256 --routing cache-affinity --draft-tokens 2 --acceptance-rate 0.7",
+        "--workload agent --concurrency 4 --requests 300 --routing llm-d --kv-offload-gb 20 --kv-cache-tokens 140000",
+        "--workload chat --rate 2 --requests 300 --warmup 30s --routing session",
     ] {
-        let replay = json(&words(&format!("{FLEET} {CHAT} {flags}"), &["--emit-program", path]));
+        let traffic = if flags.contains("--workload") { "" } else { CHAT };
+        let replay = json(&words(&format!("{FLEET} {traffic} {flags}"), &["--emit-program", path]));
         let report = json(&["simulate", path]);
         for (ours, theirs) in [("ttft_ms", "ttft"), ("e2e_ms", "response")] {
             let seconds = report["client"][theirs]["mean"].as_f64().unwrap();

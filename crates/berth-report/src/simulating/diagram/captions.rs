@@ -93,6 +93,8 @@ impl<'p> Captions<'p> {
             Some(format!("cap {}", self.program.spell(&Expr::Number(pool.cap)))),
             pool.block.map(|block| format!("blocks of {block}")),
             pool.window.map(|window| format!("window of {}", window.tokens)),
+            pool.publish.map(|_| "shares blocks as they are computed".to_owned()),
+            pool.offload.map(|offload| format!("offloads {}", offload.cap)),
             keys("queues", &pool.queue_by),
             keys("evicts", &pool.evict_by),
             match &pool.preempt {
