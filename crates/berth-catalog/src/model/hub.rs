@@ -25,13 +25,30 @@ pub(super) fn is_id(name: &str) -> bool {
     name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The hub's cache, found as its Python client finds it.
+fn cache_folder() -> PathBuf {
+    let stated = folder_in("HF_HUB_CACHE").or_else(|| folder_in("HUGGINGFACE_HUB_CACHE"));
+    stated.unwrap_or_else(|| hub_home().join("hub"))
+}
+
+fn hub_home() -> PathBuf {
+    let caches = || {
+        folder_in("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"))
+    };
+    folder_in("HF_HOME").unwrap_or_else(|| caches().join("huggingface"))
+}
+
 fn cached_config(cache: &CacheRepo) -> Option<PathBuf> {
     cache.get(CONFIG).or_else(|| cache.get(MISTRAL_CONFIG))
 }
 
 /// The cached config of a model, downloaded first if need be, with the files beside it that bear on it.
 pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
-    let cache = std::env::var_os("HF_HUB_CACHE").map_or_else(Cache::from_env, |path| Cache::new(path.into()));
+    let cache = Cache::new(cache_folder());
     if let Some(path) = cached_config(&cache.model(id.to_owned())) {
         return Ok(path);
     }
@@ -43,10 +60,11 @@ pub(super) fn fetch_config(id: &str) -> Result<PathBuf> {
     if std::env::var("HF_HUB_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0" | "false")) {
         return Err(unreachable(&"it is not in the cache and HF_HUB_OFFLINE is set"));
     }
-    let mut builder = ApiBuilder::from_env().with_cache_dir(cache.path().clone()).with_progress(false);
-    if let Some(token) = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()) {
-        builder = builder.with_token(Some(token));
-    }
+    // `hf auth login` keeps the token in the hub's home, wherever the cache is.
+    let saved_token = || Cache::new(hub_home().join("hub")).token();
+    let token = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()).or_else(saved_token);
+    let builder =
+        ApiBuilder::from_env().with_cache_dir(cache.path().clone()).with_token(token).with_progress(false);
     let api = builder.build().map_err(|error| unreachable(&error))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let download =

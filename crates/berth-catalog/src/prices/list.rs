@@ -20,9 +20,29 @@ const REGION: &[&str] = &["region"];
 const PLACEHOLDER_PRICE_HR: f64 = 700.0;
 /// The largest TPU slice has fewer.
 const MAX_INSTANCE_CHIPS: f64 = 16384.0;
-/// Names that several catalog chips answer to, of which the instance's name may tell one.
-const AMBIGUOUS: [(&str, &[(&str, &str)]); 2] =
-    [("H100", &[("pcie", "h100-pcie"), ("nvl", "h100-nvl")]), ("A100", &[("80g", "a100-80g")])];
+/// A name that several catalog chips answer to, a part of an instance's name in lower case, and the chip that
+/// the two mean together. The first row that fits holds.
+///
+/// RunPod, whose instances are named like `1x_H100_SECURE`, adds `-SXM` to the names of its SXM cards. Azure
+/// has SXM cards only in its ND series.
+const AMBIGUOUS: [(&str, &str, &str); 16] = [
+    ("H100", "pcie", "h100-pcie"),
+    ("H100", "nvl", "h100-nvl"),
+    ("H100", "sxm", "h100-sxm"),
+    ("H100", "x_h100_secure", "h100-pcie"),
+    ("H100", "x_h100_community", "h100-pcie"),
+    ("H100", "standard_nc", "h100-nvl"),
+    ("H100", "standard_nd", "h100-sxm"),
+    ("A100", "80gb_pcie", "a100-80g-pcie"),
+    ("A100", "80gb-pcie", "a100-80g-pcie"),
+    ("A100", "80g", "a100-80g"),
+    ("A100-80GB", "pcie", "a100-80g-pcie"),
+    ("A100-80GB", "sxm", "a100-80g"),
+    ("A100-80GB", "x_a100-80gb_secure", "a100-80g-pcie"),
+    ("A100-80GB", "x_a100-80gb_community", "a100-80g-pcie"),
+    ("A100-80GB", "standard_nc", "a100-80g-pcie"),
+    ("A100-80GB", "standard_nd", "a100-80g"),
+];
 
 struct List<'a> {
     options: &'a PriceOptions<'a>,
@@ -134,12 +154,10 @@ impl<'a> List<'a> {
     fn identify(&mut self, name: &str, instance: &str) -> Option<(String, f64)> {
         let called = |name: &str| self.options.known().find(|silicon: &&Silicon| silicon.is_called(name));
         if let Some(silicon) = called(name) {
-            let Some((_, signs)) = AMBIGUOUS.iter().find(|(short, _)| same_name(short, name)) else {
-                return Some((silicon.key.clone(), 1.0));
-            };
+            let rows = || AMBIGUOUS.iter().filter(|(short, ..)| same_name(short, name));
             let instance = instance.to_ascii_lowercase();
-            let told = signs.iter().find(|(sign, _)| instance.contains(sign)).map(|(_, key)| *key);
-            if told.is_none() {
+            let told = rows().find(|(_, sign, _)| instance.contains(sign)).map(|&(.., key)| key);
+            if told.is_none() && rows().next().is_some() {
                 self.notes.insert(format!("{} is taken as {}", name.to_ascii_uppercase(), silicon.key));
             }
             return Some((told.unwrap_or(&silicon.key).to_owned(), 1.0));

@@ -115,3 +115,23 @@ fn faulty_prices_are_refused_with_the_cause() {
         assert_refused(read(text, PriceOptions::default()), words);
     }
 }
+
+#[test]
+fn the_instances_name_tells_which_card_an_h100_or_an_a100_is() {
+    for (instance, name, key) in [
+        ("1x_H100_SECURE", "H100", "h100-pcie"),
+        ("1x_H100-SXM_SECURE", "H100-SXM", "h100-sxm"),
+        ("2x_A100-80GB_COMMUNITY", "A100-80GB", "a100-80g-pcie"),
+        ("2x_A100-80GB-SXM_SECURE", "A100-80GB-SXM", "a100-80g"),
+        ("Standard_NC40ads_H100_v5", "H100", "h100-nvl"),
+        ("Standard_ND96isr_H100_v5", "H100", "h100-sxm"),
+        ("Standard_NC24ads_A100_v4", "A100-80GB", "a100-80g-pcie"),
+        ("1x_H100_24V_200G", "H100", "h100-sxm"),
+        ("p4de.24xlarge", "A100-80GB", "a100-80g"),
+    ] {
+        let list = format!("InstanceType,AcceleratorName,AcceleratorCount,Price\n{instance},{name},1,2.5\n");
+        let prices = read(&list, PriceOptions::default()).unwrap();
+        let offered = Silicon::catalog().iter().filter(|silicon| prices.chip_hr(silicon).is_some());
+        assert_eq!(offered.map(|silicon| &*silicon.key).collect::<Vec<_>>(), [key], "{instance}");
+    }
+}

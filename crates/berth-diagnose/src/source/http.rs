@@ -39,10 +39,18 @@ impl Endpoint {
         self
     }
 
+    /// Where TensorRT-LLM has Prometheus' text, if this is the `/metrics` at which it has JSON.
+    pub(super) fn beside_json_metrics(&self) -> Option<Self> {
+        let server = self.0.path().strip_suffix("/metrics").filter(|path| !path.ends_with("/prometheus"))?;
+        let mut beside = self.clone();
+        beside.0.set_path(&format!("{server}/prometheus/metrics"));
+        Some(beside)
+    }
+
     /// `host:port`, as Prometheus labels a target.
     pub(super) fn instance(&self) -> String {
         let port = self.0.port_or_known_default().unwrap_or_default();
-        let path = self.0.path().trim_end_matches("/metrics");
+        let path = self.0.path().trim_end_matches("/metrics").trim_end_matches("/prometheus");
         format!("{}:{port}{path}", self.0.host_str().unwrap_or_default())
     }
 }
@@ -69,7 +77,10 @@ impl Fetcher {
         let remedy = match status.as_u16() {
             200..300 => return Ok(body),
             300..400 => "; redirects are not followed, so give the final URL",
-            404 | 501 => "; are metrics on? SGLang needs --enable-metrics and llama.cpp --metrics",
+            404 | 501 => {
+                "; are metrics on? SGLang needs --enable-metrics, llama.cpp --metrics, and TensorRT-LLM the \
+                 options return_perf_metrics and enable_iter_perf_stats"
+            }
             _ => "",
         };
         Err(SourceError::Server(format!("{endpoint} answered {status}{remedy}")))

@@ -23,10 +23,11 @@ pub fn sample_live(
     let mut scrapes = Scrapes::new(SourceKind::Url);
     let start = Instant::now();
     let start_unix_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-    let mut missed = Vec::new();
+    let (mut endpoints, mut missed) = (endpoints.to_vec(), Vec::new());
+    let are_several = endpoints.len() > 1;
     for round in 0.. {
-        for endpoint in endpoints {
-            let text = match fetcher.get(endpoint) {
+        for endpoint in &mut endpoints {
+            let text = match scrape(fetcher, endpoint) {
                 Err(SourceError::Server(cause)) if round > 0 => {
                     missed.push(cause);
                     continue;
@@ -35,8 +36,8 @@ pub fn sample_live(
             };
             // A busy server answers late, with its state at the time of answering.
             scrapes.stamp(round, Some(start_unix_s + start.elapsed().as_secs_f64()));
-            let target = if endpoints.len() > 1 { endpoint.instance() } else { String::new() };
-            let next = scrapes.add(&target, round, &text).map_err(|error| error.in_file(endpoint))?;
+            let target = if are_several { endpoint.instance() } else { String::new() };
+            let next = scrapes.add(&target, round, &text).map_err(|error| error.in_file(&endpoint))?;
             if next > round + 1 {
                 return Err(Error::new("a series appears twice in one scrape").in_file(endpoint).into());
             }
@@ -54,4 +55,16 @@ pub fn sample_live(
         scrapes.notes.push(format!("Scrapes that failed: {}. The first: {first}.", missed.len()));
     }
     Ok(scrapes.into_trace(engine, Some(interval_s))?)
+}
+
+/// TensorRT-LLM answers `/metrics` with JSON. The endpoint then moves to where it has Prometheus' text.
+fn scrape(fetcher: &Fetcher, endpoint: &mut Endpoint) -> Result<String, SourceError> {
+    let text = fetcher.get(endpoint)?;
+    match endpoint.beside_json_metrics().filter(|_| text.trim_start().starts_with(['[', '{'])) {
+        Some(beside) => {
+            *endpoint = beside;
+            fetcher.get(endpoint)
+        }
+        None => Ok(text),
+    }
 }

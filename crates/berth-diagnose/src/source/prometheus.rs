@@ -98,9 +98,23 @@ pub fn query_prometheus(
                 .map(|(name, seconds)| (name, format!("{seconds:.3}"))),
         );
         let (status, body) = fetcher.reply(&endpoint)?;
-        // A bad filter gets a 400 whose body says what is wrong.
-        if !status.is_success() && (status != 400 || !body.starts_with('{')) {
-            return Err(SourceError::Server(format!("{endpoint} answered {status}; is it Prometheus?")));
+        // Prometheus explains a failure in the body: a bad filter with 400, which is the user's to mend, a query
+        // that it cannot execute with 422, and a timeout with 503.
+        if !status.is_success() {
+            match berth_files::parse_json::<Reply>(&body).ok().and_then(|reply| reply.error) {
+                Some(_) if status == 400 => {}
+                Some(cause) => {
+                    let cause = cause.escape_debug();
+                    return Err(SourceError::Server(format!(
+                        "{endpoint} answered {status}. Prometheus says: {cause}"
+                    )));
+                }
+                None => {
+                    return Err(SourceError::Server(format!(
+                        "{endpoint} answered {status}; is it Prometheus?"
+                    )));
+                }
+            }
         }
         replies.push(body);
     }
@@ -111,6 +125,9 @@ pub fn query_prometheus(
 #[derive(Deserialize)]
 struct Reply<'a> {
     error: Option<String>,
+    /// Of an answer that may be incomplete.
+    #[serde(default)]
+    warnings: Vec<String>,
     #[serde(borrow)]
     data: Option<Matrix<'a>>,
 }
@@ -129,13 +146,14 @@ struct Row<'a> {
 }
 
 pub(super) fn read_replies(replies: &[&str], engine: Option<&str>) -> Result<NeutralTrace> {
-    let mut rows = BTreeMap::new();
+    let (mut rows, mut all_warnings) = (BTreeMap::new(), BTreeSet::new());
     for reply in replies {
         match berth_files::parse_json(reply)? {
             Reply { error: Some(cause), .. } => {
                 return Err(Error::new(format!("Prometheus says: {}", cause.escape_debug())));
             }
-            Reply { data, .. } => {
+            Reply { data, warnings, .. } => {
+                all_warnings.extend(warnings);
                 let matrix = data.ok_or_else(|| Error::new("not a reply of Prometheus' query_range"))?;
                 rows.extend(matrix.result.into_iter().map(|row| (row.metric, row.values)));
             }
@@ -146,6 +164,9 @@ pub(super) fn read_replies(replies: &[&str], engine: Option<&str>) -> Result<Neu
     let times: Vec<_> = times.into_iter().collect();
     let mut scrapes = Scrapes::new(SourceKind::Prometheus);
     scrapes.stamp(0, None);
+    scrapes
+        .notes
+        .extend(all_warnings.iter().map(|warning| format!("Prometheus warns: {}", warning.escape_debug())));
     if rows.is_empty() {
         scrapes
             .notes

@@ -105,6 +105,44 @@ fn prometheus_is_asked_for_the_range_and_labels() {
 }
 
 #[test]
+fn prometheus_own_explanation_is_shown_whatever_its_status() {
+    for (status, exit) in
+        [("400 Bad Request", 2), ("422 Unprocessable Entity", 1), ("503 Service Unavailable", 1)]
+    {
+        let reply = r#"{"status": "error", "errorType": "execution", "error": "too many samples"}"#;
+        let server = Server::start(move |_, stream| send(stream, status, reply));
+        let mut command = berth(&["diagnose", "--prometheus", &format!("http://{}", server.address)]);
+        let failed = command.env("NO_PROXY", "127.0.0.1").assert().code(exit);
+        assert!(
+            String::from_utf8_lossy(&failed.get_output().stderr)
+                .contains("Prometheus says: too many samples")
+        );
+    }
+}
+
+#[test]
+fn prometheus_warnings_become_notes() {
+    let reply = r#"{"status": "success", "warnings": ["a store is down"], "data": {"result": []}}"#;
+    let server = Server::start(move |_, stream| send(stream, "200 OK", reply));
+    let diagnosis = from_loopback(&["--prometheus", &format!("http://{}", server.address)]);
+    assert!(diagnosis.to_string().contains("Prometheus warns: a store is down"), "{diagnosis}");
+}
+
+#[test]
+fn tensorrt_llm_is_scraped_beside_its_json_metrics() {
+    let server = Server::start(|number, stream| {
+        send(
+            stream,
+            "200 OK",
+            if number == 0 { r#"[{"iter": 1}]"# } else { "trtllm_num_requests_running 3\n" },
+        )
+    });
+    let diagnosis = from_loopback(&["--url", &server.url(), "--duration=1s", "--interval=1s"]);
+    assert_eq!(diagnosis["engine"], "trtllm");
+    assert!(server.requests()[1..].iter().all(|head| head.starts_with("GET /prometheus/metrics ")));
+}
+
+#[test]
 fn targets_come_first_and_need_no_model() {
     let log = "tests/fixtures/console/vllm-cache-full.log";
     insta::assert_snapshot!(

@@ -39,6 +39,7 @@ fn inspect(id: &str, home: &Path, offline: bool) -> Assert {
     command.env("HF_ENDPOINT", hub()).env("HF_HOME", home).env("NO_PROXY", "127.0.0.1");
     command
         .env_remove("HF_HUB_CACHE")
+        .env_remove("HUGGINGFACE_HUB_CACHE")
         .env_remove("HF_TOKEN")
         .env("HF_HUB_OFFLINE", if offline { "1" } else { "0" })
         .assert()
@@ -60,4 +61,28 @@ fn a_missing_model_is_bad_input_and_a_faulty_hub_a_failure_that_is_not_cached() 
     inspect("org/down", home.path(), false).code(1);
     inspect("org/portal", home.path(), false).code(1);
     assert!(!home.path().join("hub/models--org--portal/refs").exists());
+}
+
+#[test]
+fn the_cache_is_the_first_that_the_hubs_client_would_look_in() {
+    let places = [
+        ("HF_HUB_CACHE", ""),
+        ("HUGGINGFACE_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HOME", ".cache/huggingface/hub"),
+    ];
+    for (first, (variable, below)) in places.into_iter().enumerate() {
+        let root = tempfile::tempdir().unwrap();
+        let mut command = berth(&["inspect", "--model", "org/tiny"]);
+        command.env("HF_ENDPOINT", hub()).env("NO_PROXY", "127.0.0.1").env("HF_HUB_OFFLINE", "0");
+        for (place, (name, _)) in places.into_iter().enumerate() {
+            match place < first {
+                true => command.env_remove(name),
+                false => command.env(name, root.path().join(name)),
+            };
+        }
+        command.env_remove("HF_TOKEN").assert().success();
+        assert!(root.path().join(variable).join(below).join("models--org--tiny").is_dir(), "{variable}");
+    }
 }
