@@ -83,6 +83,7 @@ class _Simulated(_Record):
     price_hr: float | None
     measured: bool
     launch: str
+    processes: list[dict[str, Any]]
     replay_args: list[str]
     requests: int
     completed: int

@@ -48,6 +48,9 @@ fn replica(model: &Model, silicon: &Silicon, layout: &Layout, loader: &Loader) -
             });
         Error::invalid(format!("{error}{remedy}"))
     })?;
+    if let Err(refusal) = layout.check_engine_accepts(model, silicon) {
+        loader.warn(format!("the engine would not start: {refusal}"));
+    }
     match replica.check_context() {
         // Real servers start this close to the limit, and the capacity is a prediction.
         Err(Unrunnable::Memory(cause)) => loader.warn(format!("the engine may not start: {cause}")),

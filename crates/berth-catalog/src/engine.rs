@@ -39,7 +39,7 @@ impl EngineKind {
 #[serde(into = "String", try_from = "String")]
 pub struct Engine {
     pub kind: EngineKind,
-    /// Major and minor.
+    /// Major and minor; none means the current release.
     pub version: Option<(u32, u32)>,
 }
 
@@ -68,7 +68,7 @@ pub struct EngineDefaults {
 
 #[derive(Deserialize)]
 struct Facts {
-    assumed_version: (u32, u32),
+    current_release: (u32, u32),
     #[serde(default)]
     years: BTreeMap<String, (u32, u32)>,
     rules: Vec<Rule>,
@@ -112,9 +112,13 @@ impl Engine {
         Some(Self { kind: *kind, version: major_minor(version).or_else(of_year) })
     }
 
+    /// The release that was named, or else the current one.
+    pub fn release(&self) -> (u32, u32) {
+        self.version.unwrap_or(FACTS[&self.kind].current_release)
+    }
+
     pub fn defaults(&self, silicon: &Silicon) -> EngineDefaults {
-        let facts = &FACTS[&self.kind];
-        let version = self.version.unwrap_or(facts.assumed_version);
+        let (facts, version) = (&FACTS[&self.kind], self.release());
         let latest_first = || facts.rules.iter().rev().filter(|rule| rule.holds(version, silicon));
         let found = || {
             Some(EngineDefaults {

@@ -10,6 +10,7 @@ mod gguf;
 mod model;
 mod own;
 mod prices;
+mod sglang_fraction;
 mod silicon;
 
 pub use dtype::{Dtype, GgufType};
@@ -20,4 +21,5 @@ pub use model::{
     Latent, LayerGroup, Model, Params, Quantization, Recurrent, Sparse, Summary, WeightPart, Weights,
 };
 pub use prices::{Instance, PriceOptions, Prices, Rental, Rented, check_price_hr};
+pub use sglang_fraction::SglangShape;
 pub use silicon::{Link, Silicon, SiliconClass};

@@ -1,6 +1,8 @@
 //! How a replica is launched, and the rules by which an engine accepts that.
 
-use berth_catalog::{Coverage, Dtype, Engine, EngineKind, Heads, Link, Model, Schedule, Silicon};
+use berth_catalog::{
+    Coverage, Dtype, Engine, EngineKind, Heads, Link, Model, Schedule, SglangShape, Silicon,
+};
 use serde::{Deserialize, Serialize};
 
 /// The most chips in one replica.
@@ -91,6 +93,9 @@ pub enum Unrunnable {
     /// The model cannot be split this way.
     #[error("{0}")]
     Split(String),
+    /// The engine does not support it on this accelerator.
+    #[error("{0}")]
+    Refused(String),
     /// The weights, or one request of `max_model_len`, do not fit.
     #[error("{0}")]
     Memory(String),
@@ -140,6 +145,18 @@ impl Layout {
     pub(crate) fn resolve(&self, model: &Model, silicon: &Silicon) -> Result<Settings, Unrunnable> {
         let defaults = self.engine.defaults(silicon);
         let per_node = if silicon.link == Link::None { 1 } else { silicon.chips_per_node.max(1) };
+        let max_num_batched_tokens = self.max_num_batched_tokens.unwrap_or(defaults.max_num_batched_tokens);
+        let default_fraction = match self.engine.kind {
+            EngineKind::Sglang if self.engine.release() >= SglangShape::FIRST_RELEASE => SglangShape {
+                tp: self.tp,
+                pp: self.pp,
+                attention_ranks: if self.dp_attention { self.tp } else { 1 },
+                step_tokens: max_num_batched_tokens,
+                stated_batch_limit: self.max_num_seqs,
+            }
+            .memory_fraction(silicon),
+            _ => defaults.gpu_memory_utilization,
+        };
         let settings = Settings {
             engine: self.engine,
             schedule: defaults.schedule,
@@ -150,19 +167,13 @@ impl Layout {
             nodes: self.chips().div_ceil(per_node),
             weight_dtype: model.weight_dtype(),
             kv_dtype: self.kv_dtype.or(model.kv_dtype).unwrap_or(model.dtype),
-            gpu_memory_utilization: self.gpu_memory_utilization.unwrap_or(defaults.gpu_memory_utilization),
+            gpu_memory_utilization: self.gpu_memory_utilization.unwrap_or(default_fraction),
             max_num_seqs: self.max_num_seqs.unwrap_or(defaults.max_num_seqs),
-            max_num_batched_tokens: self.max_num_batched_tokens.unwrap_or(defaults.max_num_batched_tokens),
+            max_num_batched_tokens,
             max_model_len: self.max_model_len.unwrap_or(model.context_tokens),
             block_size: self.block_size.unwrap_or(defaults.block_tokens),
             node_link_gb_s: self.node_link_gb_s.unwrap_or(DEFAULT_NODE_LINK_GB_S),
         };
-        if self.engine.kind == EngineKind::Trtllm && silicon.maker() != "nvidia" {
-            return Err(Unrunnable::Split(format!(
-                "TensorRT-LLM runs only on NVIDIA GPUs, not on {}",
-                silicon.key
-            )));
-        }
         settings.check_split(model).map_err(Unrunnable::Split)?;
         Ok(settings)
     }

@@ -10,6 +10,7 @@ mod memory;
 mod paging;
 mod pool;
 mod profile;
+mod refusals;
 mod replica;
 mod shard;
 mod step;

@@ -43,12 +43,14 @@ impl Replica {
         layout: &Layout,
         profile: &Profile,
     ) -> Result<Self, Unrunnable> {
+        layout.check_engine_accepts(model, silicon)?;
         let replica = Self::with_any_context(model, silicon, layout, profile)?;
         replica.check_context()?;
         Ok(replica)
     }
 
-    /// As [`Replica::new`], but leaves [`Replica::check_context`] to the caller.
+    /// As [`Replica::new`], but leaves [`Replica::check_context`] and [`Layout::check_engine_accepts`] to the
+    /// caller.
     pub fn with_any_context(
         model: &Model,
         silicon: &Silicon,

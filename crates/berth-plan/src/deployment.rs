@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, within};
 use crate::features::Features;
+use crate::launch;
 use crate::workload::Workload;
 
 /// The most replicas in a group.
@@ -127,6 +128,7 @@ impl Deployment {
 
     /// One replica of `group` that takes a request of `longest` tokens.
     pub(crate) fn replica(&self, group: &Group, longest: u32) -> Result<Replica> {
+        launch::check_engine_accepts(self, group)?;
         let layout = Layout { without_prefix_cache: !self.features.prefix_caching, ..group.layout };
         let mut replica = Replica::with_any_context(&self.model, &group.silicon, &layout, &self.profile)
             .map_err(Error::new)?;
@@ -141,6 +143,7 @@ impl Deployment {
             replica.set_max_model_len(default_context(&replica, longest));
         }
         replica.check_context().map_err(Error::new)?;
+        launch::fit_batch_limit(&mut replica);
         if replica.settings.engine.kind == EngineKind::LlamaCpp {
             // Each slot owns a whole context, and the cache is no larger than the slots.
             let slots = replica.requests_that_fit(replica.settings.max_model_len.into());

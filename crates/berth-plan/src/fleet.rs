@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::deployment::{Deployment, Group, Running};
 use crate::error::Result;
 use crate::features::Features;
-use crate::launch::{Launch, Role};
+use crate::launch::{GroupLaunch, Launch, LaunchStep};
 use crate::replay::cache_assumptions;
 use crate::workload::Workload;
 
@@ -29,6 +29,10 @@ pub struct Fleet {
     pub assumptions: Vec<String>,
     /// The arguments of `berth replay`, less `--model` and the traffic, that give the same figures.
     pub replay_args: Vec<String>,
+    /// Every command that starts the fleet, the router's included.
+    pub processes: Vec<LaunchStep>,
+    /// What whoever runs those commands should know, in sentences.
+    pub launch_notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,7 +44,7 @@ pub struct FleetGroup {
     /// Of one replica, as the engine logs it.
     pub kv_capacity_tokens: u64,
     pub rental: Option<Rental>,
-    /// The shell command that starts one replica.
+    /// The shell command that starts one replica, on any of its nodes.
     pub launch: String,
 }
 
@@ -67,20 +71,20 @@ impl Deployment {
 
 impl Fleet {
     pub(crate) fn new(deployment: &Deployment, running: &Running, workload: &Workload) -> Self {
-        let describe = |group: &Group, replica: &Replica, role| FleetGroup {
+        let launch = Launch::new(deployment, &running.serving, running.prefill.as_ref());
+        let describe = |group: &Group, replica: &Replica, launch: &GroupLaunch| FleetGroup {
             silicon: group.silicon.key.clone(),
             replicas: group.replicas,
             settings: replica.settings,
             kv_capacity_tokens: replica.memory.kv_capacity_tokens,
             rental: deployment.rental(group),
-            launch: Launch { deployment, layout: &group.layout, replica, role }.line(),
+            launch: launch.process.shell_line(),
         };
-        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
-        let role = if prefill.is_some() { Role::Decode } else { Role::Both };
+        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref()).zip(launch.prefill.as_ref());
         Self {
             model: deployment.model.name.clone(),
-            serving: describe(&deployment.serving, &running.serving, role),
-            prefill: prefill.map(|(group, replica)| describe(group, replica, Role::Prefill)),
+            serving: describe(&deployment.serving, &running.serving, &launch.serving),
+            prefill: prefill.map(|((group, replica), launch)| describe(group, replica, launch)),
             features: deployment.features.clone(),
             price_hr: deployment.price_hr(),
             measured: running
@@ -91,6 +95,8 @@ impl Fleet {
             evidence: running.evidence.clone(),
             assumptions: assumptions(deployment, running, workload),
             replay_args: deployment.replay_args(),
+            processes: launch.steps(),
+            launch_notes: launch.notes,
         }
     }
 

@@ -9,7 +9,7 @@ mod distribution;
 mod error;
 mod features;
 mod fleet;
-mod launch;
+pub mod launch;
 mod program;
 mod replay;
 mod replay_args;

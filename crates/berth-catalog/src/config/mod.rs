@@ -93,6 +93,9 @@ fn size_and_track<'a>(
         Some(_) => error.within(format_args!("architecture {}", excerpt(model_type))),
         None => family::refusal(model_type, error),
     })?;
+    model.has_remote_code = config.contains_key("auto_map");
+    let quant_method = config.get("quantization_config").and_then(|scheme| scheme["quant_method"].as_str());
+    model.quant_method = quant_method.map(str::to_ascii_lowercase);
     quantization::apply(&mut model, &stack, family, &fields, companions.quantization.as_ref());
     if listed.is_none() {
         if let Some(field) = unread::sign_of_another_block(&fields) {
@@ -189,6 +192,8 @@ fn decoder(name: &str, model_type: &str, fields: &Fields, family: &Family) -> Re
     let model = Model {
         name: name.to_owned(),
         checkpoint: None,
+        has_remote_code: false,
+        quant_method: None,
         format: if model_type == MISTRAL_PARAMS {
             CheckpointFormat::Mistral
         } else {

@@ -30,6 +30,12 @@ pub struct Model {
     pub checkpoint: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub format: CheckpointFormat,
+    /// The config names Python files in the checkpoint, which an engine runs only if it is told to trust them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_remote_code: bool,
+    /// The config's `quant_method`, such as `gptq`, in lower case. Not every accelerator runs every method.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quant_method: Option<String>,
     /// The config's `model_type`.
     pub architecture: String,
     pub layers: u32,

@@ -151,6 +151,8 @@ impl Summary {
         Ok(Model {
             name: self.name.clone(),
             checkpoint: None,
+            has_remote_code: false,
+            quant_method: None,
             format: CheckpointFormat::HuggingFace,
             architecture: "summary".to_owned(),
             layers: self.n_layers,

@@ -1,4 +1,4 @@
-use berth_catalog::{Engine, Link, Schedule, Silicon};
+use berth_catalog::{Engine, Link, Schedule, SglangShape, Silicon};
 
 use crate::assert_refused;
 
@@ -46,4 +46,24 @@ fn every_catalog_chip_is_sound_and_has_its_sources() {
         silicon.check().unwrap();
         assert!(!silicon.sources.is_empty() && silicon.price_hr.is_some() == silicon.price_source.is_some());
     }
+}
+
+#[test]
+fn a_bare_name_is_the_current_release() {
+    assert_eq!(defaults("vllm", "h100-sxm"), defaults("vllm@0.36", "h100-sxm"));
+    assert_eq!([defaults("vllm", "l4").block_tokens, defaults("vllm@0.20", "l4").block_tokens], [64, 16]);
+}
+
+#[test]
+fn sglangs_fraction_leaves_room_for_its_steps_and_graphs() {
+    let fraction = |key, step_tokens, stated_batch_limit| {
+        let shape = SglangShape { tp: 1, pp: 1, attention_ranks: 1, step_tokens, stated_batch_limit };
+        shape.memory_fraction(Silicon::find(key).unwrap())
+    };
+    // 512 + 1.5 × 8,192 + 128 + 2 × 256 = 13,440 of an H100's 81,559 MiB, and 3,584 more for 2,048 graphs.
+    assert_eq!(fraction("h100-sxm", 8192, None), 0.83);
+    assert_eq!(fraction("h100-sxm", 8192, Some(2048)), 0.79);
+    // A large chip keeps 10,240 MiB back however small the step, and a small one does not.
+    assert_eq!(fraction("h100-sxm", 512, None), 0.87);
+    assert_eq!(fraction("l40s", 512, None), 0.91);
 }

@@ -4,6 +4,7 @@ mod layouts;
 mod memory;
 mod profiles;
 mod properties;
+mod refusals;
 mod steps;
 
 use berth_catalog::{Model, Silicon};

@@ -13,7 +13,7 @@
 mod cache;
 mod engine;
 mod engine_pool;
-mod router;
+pub(crate) mod router;
 mod text;
 mod workload;
 

@@ -6,7 +6,7 @@ use crate::features::Routing;
 use crate::workload::Workload;
 
 /// Under cache affinity, a whole cached prompt is worth waiting behind this many more requests.
-const AFFINITY_REQUESTS: u32 = 8;
+pub(crate) const AFFINITY_REQUESTS: u32 = 8;
 
 /// The defaults of `cache_aware` in sglang-router 0.3.2. Its tree of text is trimmed only when it is far larger
 /// than any cache.
@@ -16,9 +16,9 @@ const SGLANG_LEAST_MATCH: f64 = 0.3;
 const SGLANG_RECORD: Record = Record { tokens: 16_000_000, block_tokens: 1 };
 
 /// llm-d's default weights, and its record of 31,250 blocks for each replica.
-const LLM_D_MATCH_WEIGHT: u32 = 3;
-const LLM_D_QUEUE_WEIGHT: u32 = 2;
-const LLM_D_KV_WEIGHT: u32 = 2;
+pub(crate) const LLM_D_MATCH_WEIGHT: u32 = 3;
+pub(crate) const LLM_D_QUEUE_WEIGHT: u32 = 2;
+pub(crate) const LLM_D_KV_WEIGHT: u32 = 2;
 const LLM_D_RECORD: Record = Record { tokens: 31_250 * 64, block_tokens: 64 };
 
 /// What Dynamo credits a block in CPU memory with, where one on the accelerator counts as 1.

@@ -32,11 +32,11 @@ fn split(mut deployment: Deployment) -> Deployment {
 #[test]
 fn a_prompt_reuses_its_leading_blocks_but_never_its_last_token() {
     let turns = conversation(&[&[1, 2], &[1, 2, 3], &[1, 4], &[1, 4], &[5, 2]]);
-    // The repeated prompt computes its last block of 16 again.
-    let expected = [0, 1024, 512, 1024 - 16, 0];
+    // The repeated prompt computes its last block of 64 again.
+    let expected = [0, 1024, 512, 1024 - 64, 0];
     assert_eq!(cached(&llama(), &turns), expected);
     assert_eq!(cached(&split(llama()), &turns), expected);
-    assert_near(play(&llama(), &turns).summary.prefix_hit_ratio, 2544.0 / 5632.0, 1e-12);
+    assert_near(play(&llama(), &turns).summary.prefix_hit_ratio, 2496.0 / 5632.0, 1e-12);
 
     let mut uncached = llama();
     uncached.features.prefix_caching = false;
@@ -45,9 +45,9 @@ fn a_prompt_reuses_its_leading_blocks_but_never_its_last_token() {
 
 #[test]
 fn a_full_cache_evicts_the_tail_of_the_oldest_prompt() {
-    // The second request takes 1,536 tokens and a block for its output, which leaves 496 of 2,048.
+    // The second request takes 1,536 tokens and a block for its output, which leaves 448 of 2,048.
     let small = deployment("llama3-8b", Layout { kv_cache_tokens: Some(2048), ..Layout::default() });
-    assert_eq!(cached(&small, &conversation(&[&[1, 2], &[3, 4, 5], &[1, 2]])), [0, 0, 496]);
+    assert_eq!(cached(&small, &conversation(&[&[1, 2], &[3, 4, 5], &[1, 2]])), [0, 0, 448]);
 }
 
 #[test]
@@ -56,7 +56,8 @@ fn a_shared_prefix_is_computed_once() {
     let mut workload = Workload::new(&requests);
     workload.shared_prefix_tokens = Some(800);
     let played = play_workload(&llama(), &workload);
-    assert_near(played.summary.prefix_hit_ratio, 3.0 * 800.0 / 4000.0, 1e-12);
+    // Twelve whole blocks of 64 tokens fit in the prefix.
+    assert_near(played.summary.prefix_hit_ratio, 3.0 * 768.0 / 4000.0, 1e-12);
     assert_eq!(played.fleet.evidence.unmeasured, ["prefix caching"]);
 }
 

@@ -3,6 +3,7 @@
 mod engines;
 mod features;
 mod launch;
+mod routers;
 mod scaling_policy;
 mod search;
 mod sessions;

@@ -1,5 +1,6 @@
 //! What the pages of a plan and of a replay both say about one fleet.
 
+use berth_plan::launch::LaunchStep;
 use berth_plan::{Attainment, Fleet, FleetGroup, Metric, Replay, ReplicaSample, Sample, Summary};
 
 use super::chart::{Chart, Dot, Limit};
@@ -130,18 +131,27 @@ pub(super) fn over_time(replay: &Replay) -> Section {
 }
 
 pub(super) fn launch(fleet: &Fleet) -> Vec<Section> {
-    let section = |heading: &str, group: &FleetGroup| {
-        let intro = format!(
-            "Start {} with this command. The engine should log a KV cache of about {} tokens.",
-            count(group.replicas.into(), "replica"),
-            thousands(group.kv_capacity_tokens / u64::from(group.settings.attention_dp()))
-        );
-        Section::new(heading, intro).command(&group.launch)
+    let logged_cache = |group: &FleetGroup| {
+        let tokens = thousands(group.kv_capacity_tokens / u64::from(group.settings.attention_dp()));
+        format!(" The engine should log a KV cache of about {tokens} tokens.")
     };
-    match &fleet.prefill {
-        Some(prefill) => vec![section("Launch: prefill", prefill), section("Launch: decode", &fleet.serving)],
-        None => vec![section("Launch", &fleet.serving)],
-    }
+    let section = |(at, step): (usize, &LaunchStep)| {
+        let mut intro = format!("Run this command {}.", step.runs_on);
+        if !step.set.is_empty() {
+            intro += &format!(" First set {}.", step.set.join(", and "));
+        }
+        match (step.role, &fleet.prefill) {
+            ("router", _) => {}
+            ("prefill", Some(prefill)) => intro += &logged_cache(prefill),
+            _ => intro += &logged_cache(&fleet.serving),
+        }
+        if at + 1 == fleet.processes.len() {
+            intro.extend(fleet.launch_notes.iter().map(|note| format!(" {note}")));
+        }
+        let heading = if step.role == "replica" { "Launch".into() } else { format!("Launch: {}", step.role) };
+        Section::new(&heading, intro).command(&step.command)
+    };
+    fleet.processes.iter().enumerate().map(section).collect()
 }
 
 pub(super) fn traffic_fact(traffic: &berth_traffic::Summary) -> (&'static str, String) {

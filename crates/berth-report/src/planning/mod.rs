@@ -3,6 +3,7 @@
 pub(crate) mod advice;
 mod cache;
 mod fleet;
+mod launch;
 mod plan;
 mod replay;
 mod sweep;

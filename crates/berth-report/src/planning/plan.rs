@@ -6,7 +6,8 @@ use berth_catalog::{EngineKind, SiliconClass};
 use berth_plan::{Attainment, BreakEven, Candidate, Disaggregation, Doubt, Plan, Scaling, Skipped, Verdict};
 
 use super::advice;
-use super::fleet::{attained, basis, continued, headline, latency, launch, rental, section};
+use super::fleet::{attained, basis, headline, latency, launch, rental, section};
+use super::launch::continued;
 use crate::text::{
     Cell, Style, Table, count, duration_ms, harmless, labelled, money, percent, significant, traffic_line,
 };

@@ -3,7 +3,7 @@
 use berth_plan::{Metric, Replay};
 
 use super::cache::cache_and_sessions;
-use super::fleet::{basis, headline, latency, rental, section};
+use super::fleet::{basis, headline, latency, launch, rental, section};
 use crate::text::{
     Style, Table, count, duration_ms, duration_s, harmless, labelled, percent, significant, thousands,
     traffic_line,
@@ -86,5 +86,6 @@ pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary, concurrency: Op
     });
     text +=
         &section("Basis", &[basis(fleet), format!("80% bands: {}", ranges.collect::<Vec<_>>().join(", "))]);
-    text + &section("Assumes", &fleet.assumptions)
+    text += &section("Assumes", &fleet.assumptions);
+    text + "\n" + &launch(fleet)
 }
