@@ -6,6 +6,7 @@ from . import queueing
 from .backend import Backend, SimBackend
 from .calibrate import CalibrationReport, calibrate
 from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost, min_tpot
+from .deploying import deploy
 from .diagnosing import diagnose
 from .estimate import Estimate, estimate
 from .planning import Candidate, Plan, Replay, Sweep, inspect, plan, replay, sweep, traffic
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "calibrate",
     "concurrent_prefill_ttft_ms",
+    "deploy",
     "diagnose",
     "erlang_c",
     "estimate",

@@ -1,6 +1,7 @@
 //! Python bindings: `_berth._native`, with one submodule for each part of the product.
 
 mod calibration;
+mod deploying;
 mod placement;
 mod planning;
 mod serq;
@@ -27,6 +28,7 @@ fn _native(native: &Bound<'_, PyModule>) -> PyResult<()> {
     native.add_function(wrap_pyfunction!(berth, native)?)?;
     native.add_function(wrap_pyfunction!(ibl, native)?)?;
     calibration::register(&submodule(native, "calibration")?)?;
+    deploying::register(&submodule(native, "deploying")?)?;
     placement::register(&submodule(native, "placement")?)?;
     planning::register(&submodule(native, "planning")?)?;
     serq::register(&submodule(native, "serq")?)

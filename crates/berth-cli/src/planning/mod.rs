@@ -1,5 +1,6 @@
-//! `plan`, `replay`, `sweep` and `traffic`.
+//! `plan`, `replay`, `deploy`, `sweep` and `traffic`.
 
+mod deploy;
 mod plan;
 mod replay;
 mod sweep;
@@ -11,6 +12,7 @@ use crate::exit::Outcome;
 pub(crate) enum Command {
     Plan(Box<plan::Plan>),
     Replay(Box<replay::Replay>),
+    Deploy(Box<deploy::Deploy>),
     Sweep(sweep::Sweep),
     Traffic(Box<traffic::Describe>),
 }
@@ -20,6 +22,7 @@ impl Command {
         match self {
             Self::Plan(command) => command.run(),
             Self::Replay(command) => command.run(),
+            Self::Deploy(command) => command.run(),
             Self::Sweep(command) => command.run(),
             Self::Traffic(command) => command.run(),
         }

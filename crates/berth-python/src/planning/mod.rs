@@ -25,7 +25,7 @@ fn invalid(cause: impl ToString) -> PyErr {
     PyValueError::new_err(cause.to_string())
 }
 
-fn raised(error: Error) -> PyErr {
+pub(crate) fn raised(error: Error) -> PyErr {
     match error {
         Error::Invalid(cause) => PyValueError::new_err(cause),
         Error::Usage(cause) => PyTypeError::new_err(cause),

@@ -1,5 +1,6 @@
 //! `plan`, `replay` and `sweep`.
 
+mod deploy;
 mod plan;
 mod replay;
 mod sweep;
