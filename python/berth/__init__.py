@@ -9,7 +9,7 @@ from .client import PlacementClient, PlacementHandle, PlacementPolicy, min_cost,
 from .deploying import deploy
 from .diagnosing import diagnose
 from .estimate import Estimate, estimate
-from .planning import Candidate, Plan, Replay, Sweep, inspect, plan, replay, sweep, traffic
+from .planning import Candidate, Plan, Replay, Sweep, capacity, inspect, plan, replay, sweep, traffic
 from .queueing import FleetSizing, concurrent_prefill_ttft_ms, erlang_c, size_replicas
 from .silicon import FLEET, SiliconProfile
 from .traces import TraceRecord
@@ -37,6 +37,7 @@ __all__ = [
     "WorkloadSpec",
     "__version__",
     "calibrate",
+    "capacity",
     "concurrent_prefill_ttft_ms",
     "deploy",
     "diagnose",

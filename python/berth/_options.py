@@ -61,6 +61,7 @@ class PlanOptions(TypedDict, total=False):
     routing: str
     prefix_caching: bool
     kv_offload_gb: float
+    priority_scheduling: bool
     spare: int
     kv_link_gb_s: float
     draft_tokens: int
@@ -70,9 +71,12 @@ class PlanOptions(TypedDict, total=False):
     measured_only: bool
     disaggregation: bool
     max_replicas: int
+    deadline: str
+    explore: bool
     prices: PriceSource | Sequence[PriceSource]
     spot: bool
     region: str
+    own: dict[str, int] | str | Sequence[str]
     api_price: Sequence[float]
 
 
@@ -98,6 +102,8 @@ class CapacityOptions(TypedDict, total=False):
     rate_scale: float
     too_long: str
     shared_prefix: int
+    concurrency: int
+    warmup: str
     grow: float
     time_column: str
     time_unit: str
@@ -128,12 +134,11 @@ class CapacityOptions(TypedDict, total=False):
     draft_cost: float
     draft_model: str
     measured_only: bool
-    disaggregation: bool
-    max_replicas: int
+    gpus: int
     prices: PriceSource | Sequence[PriceSource]
     spot: bool
     region: str
-    api_price: Sequence[float]
+    own: dict[str, int] | str | Sequence[str]
 
 
 class ReplayOptions(TypedDict, total=False):
@@ -189,6 +194,7 @@ class ReplayOptions(TypedDict, total=False):
     routing: str
     prefix_caching: bool
     kv_offload_gb: float
+    priority_scheduling: bool
     spare: int
     kv_link_gb_s: float
     draft_tokens: int
@@ -206,6 +212,7 @@ class ReplayOptions(TypedDict, total=False):
     prices: PriceSource | Sequence[PriceSource]
     spot: bool
     region: str
+    own: dict[str, int] | str | Sequence[str]
 
 
 class TrafficOptions(TypedDict, total=False):

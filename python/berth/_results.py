@@ -106,7 +106,7 @@ class Plan(_Record):
     """The cheapest fleet that passes, if any does, and its alternatives."""
 
     _nested: ClassVar[dict[str, type[_Record]]] = dict.fromkeys(
-        ("pick", "closest", "alternatives"), Candidate
+        ("pick", "closest", "alternatives", "pools"), Candidate
     )
 
     pick: Candidate | None
@@ -145,8 +145,17 @@ class Plan(_Record):
         """A row for each fleet, the pick or else the closest first. Nested fields are `ttft_ms.p99`."""
         import pandas
 
-        fleets = [self.pick, self.closest, *self.alternatives]
-        return pandas.json_normalize([fleet.to_dict() for fleet in fleets if fleet])
+        fields = self.to_dict()
+        fleets = fields.get("pools") or [fields["pick"], fields.get("closest"), *fields["alternatives"]]
+        return pandas.json_normalize([fleet for fleet in fleets if fleet])
+
+
+class Capacity(Plan):
+    """The most traffic that some accelerators serve within the targets. It goes wherever a `Plan` goes."""
+
+    max_rate_rps: float | None
+    users: float | None
+    limit: str
 
 
 class Replay(_Simulated):

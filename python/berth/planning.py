@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from _berth._native import __version__
 from _berth._native import planning as _native
 
-from ._options import InspectOptions, PlanOptions, ReplayOptions, TrafficOptions
-from ._results import Candidate, Inspection, Percentiles, Plan, Prediction, Replay, Sweep, Traffic
+from ._options import CapacityOptions, InspectOptions, PlanOptions, ReplayOptions, TrafficOptions
+from ._results import Candidate, Capacity, Inspection, Percentiles, Plan, Prediction, Replay, Sweep, Traffic
 from ._types import Path, Table
 from .workload import ModelSpec
 
@@ -29,6 +29,7 @@ __all__ = [
     "Prediction",
     "Replay",
     "Sweep",
+    "capacity",
     "inspect",
     "plan",
     "replay",
@@ -52,13 +53,44 @@ def plan(
 
         plan("llama3-70b", trace="conv.csv", ttft="p99:2s", tpot="p99:60ms", silicon=["h100-sxm", "b200"])
 
+    With `deadline` it plans a batch, and with `explore` it adds `frontier` and `levers`. For a `scenario` of
+    several workloads, the result has `price_hr` and `pools` in place of a pick.
+
     `trace` may also be a DataFrame or dicts, and `plan` an earlier result. With an `executor`, the search's
-    simulations run on it, about `workers` at a time (by default this machine's cores); the result is the same.
+    simulations run on it, and the result is the same. `workers` limits the threads in this process.
     """
-    given = _with_trace({"model": model, "out": out, "html": html, "workers": workers, **options})
-    (fields, text), saved, page = _native.plan(given, _on(executor))
-    table = given["trace"] or getattr(options.get("plan"), "_table", None)
-    return Plan(json.loads(fields), text, saved, page, table if isinstance(table, bytes) else None)
+    given = {"model": model, "out": out, "html": html, "workers": workers, **options}
+    return Plan(*_search(_native.plan, given, executor))
+
+
+def capacity(
+    model: Path | ModelSpec | None = None,
+    *,
+    out: Path | None = None,
+    html: Path | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    **options: Unpack[CapacityOptions],
+) -> Capacity:
+    """The highest rate that some accelerators or a plan's fleet can serve, as `berth capacity` finds it.
+
+    The options and the `executor` are as for `plan`:
+
+        capacity("llama3-70b", silicon="h100-sxm", gpus=8, workload="chat", ttft="p99:2s", tpot="p99:60ms")
+    """
+    given = {"model": model, "out": out, "html": html, "workers": workers, **options}
+    return Capacity(*_search(_native.capacity, given, executor))
+
+
+def _search(
+    native: Callable[..., tuple[tuple[str, str], str | None, str]],
+    options: dict[str, object],
+    executor: Executor | None,
+) -> tuple[dict[str, Any], str, str | None, str, bytes | None]:
+    given = _with_trace(options)
+    (fields, text), saved, page = native(given, _on(executor))
+    table = given["trace"] or getattr(given.get("plan"), "_table", None)
+    return json.loads(fields), text, saved, page, table if isinstance(table, bytes) else None
 
 
 def replay(

@@ -77,6 +77,15 @@ def test_a_plan_goes_where_a_plan_file_goes(local_plan, tmp_path):
     assert "<svg" in local_plan.to_html()
 
 
+def test_capacity_is_the_command_lines_on_any_executor():
+    asked = {"silicon": "l40s", "gpus": 1, "prompt": 300, "output": 10, "ttft": "p90:1s"}
+    found = berth.capacity("llama3-8b", **asked)
+    assert found.to_dict() == command("capacity", {"model": "llama3-8b", **asked})
+    assert replay(plan=found).ttft_ms == found.pick.ttft_ms
+    with ThreadPoolExecutor(2) as executor:
+        assert berth.capacity("llama3-8b", **asked, executor=executor) == found
+
+
 def test_a_plan_keeps_the_table_that_it_was_made_from():
     rows = [{"arrival_s": at, "prompt_tokens": 100, "output_tokens": 10} for at in range(400)]
     found = plan("llama3-8b", trace=rows, silicon="l40s", tp=1, ttft="p50:1s")

@@ -3,18 +3,24 @@
 //! The command line and Python differ only in how they gather options and show an [`Answer`]. Each function
 //! here checks its output paths, does the work, writes the files and renders the result.
 
+mod capacity;
 mod commands;
 mod diagnose;
 mod inspect;
+mod levers;
 mod metrics_source;
 mod plan;
+mod plan_files;
+mod pools;
 mod replay;
 mod traffic;
 
+pub use capacity::capacity;
 pub use diagnose::{DiagnoseFiles, diagnose};
 pub use inspect::inspect;
 pub use metrics_source::{MetricsSource, endpoint, source_error};
-pub use plan::{PlanAnswer, PlanFiles, plan};
+pub use plan::plan;
+pub use plan_files::{PlanAnswer, PlanFiles};
 pub use replay::{ReplayAnswer, ReplayFiles, replay};
 pub use traffic::traffic;
 

@@ -50,6 +50,11 @@ pub fn replay(
     }
     let asked = resolved.only_workload()?;
     let deployment = asked.deployment()?;
+    if asked.planned.as_ref().is_some_and(|pool| pool.workloads.len() > 1) {
+        asked
+            .loader
+            .warn("the plan has other workloads on the same replicas, and this replay leaves them out");
+    }
     // Too many synthetic requests are refused before they are drawn.
     let traffic = asked.traffic()?;
     if let Some(requests) = traffic.requests.filter(|_| traffic.trace.is_none()) {

@@ -82,7 +82,18 @@ impl Deployment {
     }
 
     pub(crate) fn rental(&self, group: &Group) -> Option<Rental> {
-        self.prices.rent(&group.silicon, group.layout.chips(), group.replicas)
+        // The prefill replicas have first call on the owned chips.
+        let prefill = self
+            .prefill
+            .as_ref()
+            .filter(|prefill| !std::ptr::eq(*prefill, group) && prefill.silicon == group.silicon);
+        let taken = prefill.and_then(|prefill| self.rental(prefill)).map_or(0, |rental| rental.owned_chips);
+        self.prices.rent_beside(taken, &group.silicon, group.layout.chips(), group.replicas)
+    }
+
+    /// Of all its replicas.
+    pub fn chips(&self) -> u32 {
+        self.groups().map(|group| group.replicas * group.layout.chips()).sum()
     }
 
     pub(crate) fn with_replicas(&self, replicas: u32) -> Self {

@@ -20,6 +20,9 @@ pub struct Features {
     /// CPU memory that extends the prefix cache, for each replica that computes prompts, in decimal GB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kv_offload_gb: Option<f64>,
+    /// The engine serves requests by the `priority` that they carry, as workloads that share replicas need.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub priority_scheduling: bool,
     pub speculation: Option<Speculation>,
     /// From prefill to decode replicas, for each chip; the link between nodes if absent.
     pub kv_link_gb_s: Option<f64>,
@@ -36,6 +39,7 @@ impl Default for Features {
             routing: Routing::default(),
             prefix_caching: true,
             kv_offload_gb: None,
+            priority_scheduling: false,
             speculation: None,
             kv_link_gb_s: None,
             spare: 0,

@@ -108,6 +108,14 @@ impl Fleet {
         }
     }
 
+    /// How many of the user's own chips each group takes, with the key of their accelerator.
+    pub fn owned_chips(&self) -> impl Iterator<Item = (&str, u32)> {
+        let groups = self.prefill.iter().chain([&self.serving]);
+        groups
+            .filter_map(|group| Some((&*group.silicon, group.rental.as_ref()?.owned_chips)))
+            .filter(|&(_, chips)| chips > 0)
+    }
+
     /// `MEASURED` or `prior`.
     pub fn tag(&self) -> &'static str {
         if self.measured { "MEASURED" } else { "prior" }

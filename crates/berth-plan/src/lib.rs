@@ -29,9 +29,10 @@ pub use replay::{
     check_replay_size, replay, write_requests_csv,
 };
 pub use search::{
-    ApiPrice, BreakEven, Candidate, Disaggregation, Doubt, FullContext, Headroom, Hour, OffloadSaving, Plan,
-    PlanJob, Progress, Runner, Scaling, SearchLimits, Searched, Skipped, Threads, Trial, TrialResult,
-    Verdict, plan,
+    ApiPrice, Batch, BreakEven, Candidate, Capacity, Disaggregation, Doubt, FrontierPoint, FullContext,
+    Hardware, Headroom, Hour, LayoutCapacity, Lever, NamedWorkload, OffloadSaving, Plan, PlanJob, Pool,
+    Pools, Progress, Runner, Scaling, SearchLimits, Searched, ServedWorkload, Skipped, Threads, Trial,
+    TrialResult, Verdict, capacity, cheapest_fleet, frontier, plan, plan_batch, plan_pools,
 };
 pub use sweep::{Prediction, simulate_case, simulate_cases, sweep};
 pub use target::{Attainment, Metric, Target};

@@ -33,7 +33,13 @@ impl Deployment {
                 other => format!("--{name}={other}"),
             }
         };
-        self.options().into_iter().map(flag).collect()
+        let is_in_use = |key: &&String| self.groups().any(|group| group.silicon.key == **key);
+        let owned = self.prices.owned().iter().filter(|(key, chips)| is_in_use(key) && **chips > 0);
+        self.options()
+            .into_iter()
+            .map(flag)
+            .chain(owned.map(|(key, chips)| format!("--own={key}={chips}")))
+            .collect()
     }
 }
 

@@ -8,6 +8,7 @@ use crate::error::{Error, Result, within};
 
 /// A limit above a day is a slip of the unit.
 const MAX_LIMIT_MS: f64 = 86_400_000.0;
+const MIN_LIMIT_MS: f64 = 0.001;
 const DEFAULT_PERCENTILE: f64 = 99.0;
 
 /// A latency of one request, as its client sees it.
@@ -68,7 +69,16 @@ impl Target {
 
     pub fn check(&self) -> Result<()> {
         within(&format!("the percentile of a {} target", self.metric), self.percentile, 1.0..=100.0)?;
-        within(&format!("the milliseconds of a {} target", self.metric), self.limit_ms, 0.001..=MAX_LIMIT_MS)
+        within(
+            &format!("the milliseconds of a {} target", self.metric),
+            self.limit_ms,
+            MIN_LIMIT_MS..=MAX_LIMIT_MS,
+        )
+    }
+
+    /// This target with its limit multiplied by `factor`.
+    pub fn loosened(&self, factor: f64) -> Self {
+        Self { limit_ms: (self.limit_ms * factor).clamp(MIN_LIMIT_MS, MAX_LIMIT_MS), ..*self }
     }
 
     /// As in `p99 TTFT`.

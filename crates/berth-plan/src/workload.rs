@@ -26,6 +26,8 @@ pub struct Workload<'a> {
     pub interrupt: Option<Interrupt<'a>>,
     /// How many requests of a longer trace each one stands for; 1 if absent.
     pub(crate) weights: Option<Vec<f32>>,
+    /// Where workloads share a pool: for each target, the class of the requests that it holds for.
+    pub(crate) target_classes: Vec<u8>,
 }
 
 impl<'a> Workload<'a> {
@@ -39,20 +41,57 @@ impl<'a> Workload<'a> {
             synthetic: None,
             interrupt: None,
             weights: None,
+            target_classes: Vec::new(),
         }
     }
 
     /// The same demands on other requests.
     pub(crate) fn with_trace(&self, trace: Trace, weights: Option<Vec<f32>>) -> Self {
         let (targets, synthetic) = (self.targets.clone(), self.synthetic.clone());
-        Self { trace: Cow::Owned(trace), targets, synthetic, weights, ..*self }
+        Self {
+            trace: Cow::Owned(trace),
+            targets,
+            synthetic,
+            weights,
+            target_classes: self.target_classes.clone(),
+            ..*self
+        }
     }
 
     /// A copy that shares the trace.
     pub(crate) fn borrowed(&self) -> Workload<'_> {
         let (targets, synthetic, weights) =
             (self.targets.clone(), self.synthetic.clone(), self.weights.clone());
-        Workload { trace: Cow::Borrowed(&self.trace), targets, synthetic, weights, ..*self }
+        Workload {
+            trace: Cow::Borrowed(&self.trace),
+            targets,
+            synthetic,
+            weights,
+            target_classes: self.target_classes.clone(),
+            ..*self
+        }
+    }
+
+    /// The class of a request, if classes have targets of their own.
+    pub(crate) fn class_for_targets(&self, request: usize) -> Option<u8> {
+        (!self.target_classes.is_empty()).then(|| self.trace.class_of(request))
+    }
+
+    /// Whether the target at this index holds for a request.
+    pub(crate) fn holds_for(&self, target: usize, request: usize) -> bool {
+        self.target_classes.get(target).is_none_or(|&class| class == self.trace.class_of(request))
+    }
+
+    /// The requests that the target at this index holds for, with their indices and weights.
+    pub(crate) fn judged_by(&self, target: usize) -> impl Iterator<Item = (usize, f64)> {
+        let judged = self.judged(self.targets[target].metric).map(|(request, _, weight)| (request, weight));
+        judged.filter(move |&(request, _)| self.holds_for(target, request))
+    }
+
+    /// A user's mean pause before a request.
+    pub(crate) fn mean_pause_s(&self) -> f64 {
+        let pauses_s = self.trace.turns.iter().flatten().filter_map(|turn| turn.think_s);
+        pauses_s.sum::<f64>() / self.trace.requests.len() as f64
     }
 
     /// Whether the requests come from users who wait for their answers: in sessions, or as a number of clients.

@@ -23,6 +23,15 @@ impl Error {
         Self::Invalid(cause.to_string())
     }
 
+    /// Says which workload a fault of the user's is about.
+    pub fn about(self, workload: &str) -> Self {
+        match self {
+            Self::Invalid(cause) => Self::Invalid(format!("{workload}: {cause}")),
+            Self::Usage(cause) => Self::Usage(format!("{workload}: {cause}")),
+            other => other,
+        }
+    }
+
     pub fn failed(cause: impl ToString) -> Self {
         Self::Failed(cause.to_string())
     }

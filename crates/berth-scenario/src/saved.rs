@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::options::{Fills, Kind, Options};
-use crate::resolve::Resolved;
+use crate::resolve::ResolvedWorkload;
 use crate::scenario::Scenario;
 
 const FORMAT: &str = "berth-plan";
@@ -112,14 +112,14 @@ impl SavedPool {
 }
 
 impl SavedPlan {
-    pub fn new(resolved: &Resolved, pools: Vec<SavedPool>) -> Result<Self> {
+    pub fn new(asked: &[ResolvedWorkload], pools: Vec<SavedPool>) -> Result<Self> {
         let (mut trace_digests, mut own_silicon, mut workloads) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for workload in &resolved.workloads {
+        for workload in asked {
             if let Some(digest) = workload.trace_digest()? {
                 trace_digests.insert(workload.name.clone(), digest);
             }
             let mut options = workload.options.clone();
-            options.retain(|option| option.kind != Kind::Address);
+            options.retain(|option| option.kind != Kind::Address && option.key != "explore");
             if options.has("silicon") {
                 options.set("silicon", &workload.silicons.iter().map(|silicon| &*silicon.key).collect())?;
             }

@@ -32,6 +32,9 @@ pub struct Prices {
     instances: BTreeMap<String, Vec<Instance>>,
     /// A price list was read, so a catalog chip that is not in this book is not on offer.
     closed: bool,
+    /// Chips that the user has already, and that therefore cost nothing, by silicon key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    owned: BTreeMap<String, u32>,
 }
 
 /// How prices are read.
@@ -70,6 +73,9 @@ pub struct Rental {
     pub instances: Vec<Rented>,
     /// Chips that are paid for and serve nothing.
     pub idle_chips: u32,
+    /// Chips of the user's own that the fleet takes.
+    #[serde(default)]
+    pub owned_chips: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,11 +134,48 @@ impl Prices {
     /// The cheapest way to rent `replicas` groups of `chips_per_replica`. `None` if the chip is not on
     /// offer, or no instance can hold such a group.
     pub fn rent(&self, silicon: &Silicon, chips_per_replica: u32, replicas: u32) -> Option<Rental> {
-        if let Some(instances) = self.instances_of(silicon) {
-            return packing::cheapest(instances, silicon.chips_per_node, chips_per_replica, replicas);
+        self.rent_beside(0, silicon, chips_per_replica, replicas)
+    }
+
+    /// [`Self::rent`] where another part of the fleet has `taken` some of the owned chips.
+    pub fn rent_beside(
+        &self,
+        taken: u32,
+        silicon: &Silicon,
+        chips_per_replica: u32,
+        replicas: u32,
+    ) -> Option<Rental> {
+        let chips = chips_per_replica.saturating_mul(replicas);
+        let owned_chips =
+            self.owned.get(&silicon.key).map_or(0, |owned| owned.saturating_sub(taken)).min(chips);
+        if owned_chips == chips {
+            return Some(Rental { price_hr: 0.0, instances: Vec::new(), idle_chips: 0, owned_chips });
         }
-        let price_hr = self.chip_hr(silicon)? * f64::from(chips_per_replica) * f64::from(replicas);
-        Some(Rental { price_hr, instances: Vec::new(), idle_chips: 0 })
+        if let Some(instances) = self.instances_of(silicon) {
+            // A replica cannot span the user's own machine and a rented instance.
+            let owned_replicas = owned_chips / chips_per_replica;
+            let rental = packing::cheapest(
+                instances,
+                silicon.chips_per_node,
+                chips_per_replica,
+                replicas - owned_replicas,
+            )?;
+            return Some(Rental { owned_chips: owned_replicas * chips_per_replica, ..rental });
+        }
+        let price_hr = self.chip_hr(silicon)? * f64::from(chips - owned_chips);
+        Some(Rental { price_hr, instances: Vec::new(), idle_chips: 0, owned_chips })
+    }
+
+    pub fn owned(&self) -> &BTreeMap<String, u32> {
+        &self.owned
+    }
+
+    pub fn with_owned(self, owned: BTreeMap<String, u32>) -> Self {
+        Self { owned, ..self }
+    }
+
+    pub fn with_nothing_owned(self) -> Self {
+        self.with_owned(BTreeMap::new())
     }
 
     fn instances_of(&self, silicon: &Silicon) -> Option<&Vec<Instance>> {

@@ -69,6 +69,7 @@ pub(super) fn cheapest(
     Some(Rental {
         price_hr: instances.iter().map(|r| f64::from(r.count) * r.instance.price_hr).sum(),
         idle_chips: chips.saturating_sub(u64::from(chips_per_replica) * u64::from(replicas)) as u32,
+        owned_chips: 0,
         instances,
     })
 }

@@ -37,6 +37,7 @@ pub(super) fn engine_flags(server: &Server, process: &mut Process) {
         .flag("--gpu-memory-utilization", settings.gpu_memory_utilization)
         .flag_if("--block-size", block_size(server))
         .flag_if("--kv-cache-dtype", kv_dtype(server))
+        .flag_if("--scheduling-policy", features.priority_scheduling.then_some("priority"))
         .switch_if(!features.prefix_caching, "--no-enable-prefix-caching")
         .flag_if("--quantization", server.converts_to_fp8().then_some("fp8"))
         .flag_if("--dtype", server.compute_dtype())

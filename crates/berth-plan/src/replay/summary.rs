@@ -7,7 +7,7 @@ use super::cache::CacheSummary;
 use super::samples::Rows;
 use super::served::Served;
 use crate::distribution::{Distribution, Percentiles};
-use crate::target::{Attainment, Metric};
+use crate::target::{Attainment, Metric, Target};
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,21 +54,25 @@ impl Summary {
         let weight = |served: &Served| workload.weight(served.request as usize);
         let total = |of: &dyn Fn(&Served) -> f64| served().map(|s| of(s) * weight(s)).sum::<f64>();
 
-        let mut targets: Vec<_> =
-            workload.targets.iter().map(|&target| Attainment { target, value_ms: None, met: true }).collect();
-        let [ttft_ms, tpot_ms, e2e_ms] = [Metric::Ttft, Metric::Tpot, Metric::E2e].map(|metric| {
-            let mut values =
-                Distribution::new(served().filter_map(|s| Some((s.latency_ms(metric)?, weight(s)))))?;
-            let percentiles = values.percentiles();
-            for attainment in targets.iter_mut().filter(|attainment| attainment.target.metric == metric) {
-                let value_ms = values.percentile(attainment.target.percentile);
-                (attainment.value_ms, attainment.met) =
-                    (Some(value_ms), value_ms <= attainment.target.limit_ms);
-            }
-            Some(percentiles)
-        });
+        let latencies = |metric, is_judged: &dyn Fn(usize) -> bool| {
+            let judged = served().filter(|served| is_judged(served.request as usize));
+            Distribution::new(judged.filter_map(|served| Some((served.latency_ms(metric)?, weight(served)))))
+        };
+        let [ttft_ms, tpot_ms, e2e_ms] = [Metric::Ttft, Metric::Tpot, Metric::E2e]
+            .map(|metric| Some(latencies(metric, &|_| true)?.percentiles()));
+        let attainment = |(index, &target): (usize, &Target)| {
+            let values = latencies(target.metric, &|request| workload.holds_for(index, request));
+            let value_ms = values.map(|mut values| values.percentile(target.percentile));
+            Attainment { target, value_ms, met: value_ms.is_none_or(|ms| ms <= target.limit_ms) }
+        };
+        let targets: Vec<_> = workload.targets.iter().enumerate().map(attainment).collect();
         let within = |served: &Served| {
-            (workload.targets.iter()).all(|t| served.latency_ms(t.metric).is_none_or(|ms| ms <= t.limit_ms))
+            let mut own = workload
+                .targets
+                .iter()
+                .enumerate()
+                .filter(|&(index, _)| workload.holds_for(index, served.request as usize));
+            own.all(|(_, target)| served.latency_ms(target.metric).is_none_or(|ms| ms <= target.limit_ms))
         };
         let offered: f64 = workload.judged(Metric::E2e).map(|(_, _, weight)| weight).sum();
         let left_out = || {

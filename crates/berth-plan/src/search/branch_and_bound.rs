@@ -63,10 +63,7 @@ impl<L: Ladder> Bracket<L> {
     }
 
     fn stride(&self, rung: u32) -> u32 {
-        // The first strides of a small fleet are single replicas.
-        let by_percent =
-            self.ladder.one_percent(rung.saturating_mul(self.stride_percent).min(self.most() * 100));
-        by_percent.max(self.stride_percent / (4 * FIRST_STRIDE)).max(1)
+        self.ladder.rungs_for(self.stride_percent, rung)
     }
 
     /// The rung that is likely to be the lowest that passes.
@@ -93,7 +90,7 @@ impl<L: Ladder> Bracket<L> {
     fn next_below_passing(&self) -> Option<u32> {
         let (passing, _) = self.passing?;
         let highest = self.highest_below(self.ladder.cost(passing))?;
-        if passing - self.least < self.ladder.one_percent(passing) {
+        if passing - self.least < self.ladder.rungs_for(1, passing) {
             return None;
         }
         let lower = match self.highest_miss {
@@ -168,10 +165,6 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
                 best.and_then(|best| Some((best.bracket, self.brackets[best.bracket].next_below_passing()?)));
             if let Some(best) = best.filter(|_| descent.is_none()) {
                 self.overhead = self.brackets[best.bracket].ladder.overhead_at(best.rung).clamp(1.0, 8.0);
-                self.runner.progress(Progress::Searching {
-                    price_hr: best.cost.objective,
-                    fleets: self.fleets_tried,
-                });
             }
             let round = descent.map_or_else(|| self.challengers(best, ceiling), |trial| vec![trial]);
             if round.is_empty() {
@@ -179,6 +172,32 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             }
             self.run(&round)?;
         }
+    }
+
+    /// Searches the ladder of `found` again at full scale, if this search saw only a sample of `whole` or a scale model.
+    pub(super) fn again_on(
+        &mut self,
+        whole: &'a TrialTraffic<'a>,
+        found: Passing,
+        ceiling: Cost,
+    ) -> Result<Option<Passing>>
+    where
+        L: Clone,
+    {
+        let on_scale_model = found.judgement.on_scale_model;
+        if !on_scale_model && self.traffic.requests() == whole.requests() {
+            return Ok(Some(found));
+        }
+        let mut again = Self::new([self.brackets[found.bracket].ladder.clone()], whole, self.runner);
+        let bracket = &mut again.brackets[0];
+        (bracket.first_guess, bracket.hint) = (Some(found.rung), Some(found.judgement.limits));
+        // A scale model asks for too much, so a lower rung may do. A miss in windows of a trace is a real one.
+        if !on_scale_model {
+            bracket.least = found.rung;
+        }
+        let passing = again.cheapest(ceiling)?;
+        self.fleets_tried += again.fleets_tried;
+        Ok(passing.map(|passing| Passing { bracket: found.bracket, ..passing }))
     }
 
     fn best_so_far(&self) -> Option<Passing> {
@@ -228,6 +247,7 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             }
         }
         self.fleets_tried += trials.len();
+        self.runner.progress(Progress::Searching { fleets: self.fleets_tried });
         for ((index, rung), judgement) in
             simulated.into_iter().zip(self.traffic.judge_all(&trials, self.runner)?)
         {

@@ -37,6 +37,9 @@ pub struct Candidate {
     pub summary: Summary,
     /// The figures and the verdict come from a sample of the traffic, not from all of it.
     pub sampled: bool,
+    /// Of a batch: the price over its whole duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_cost: Option<f64>,
     #[serde(skip)]
     pub deployment: Deployment,
 }
@@ -68,7 +71,15 @@ impl Sizing<'_> {
         };
         let sampled = !std::ptr::eq(&traffic.workload.trace, &given.trace);
         let fleet = Fleet::new(&deployment, &running, given);
-        Ok(Candidate { verdict, reason: reason.into(), fleet, summary, sampled, deployment })
+        Ok(Candidate {
+            verdict,
+            reason: reason.into(),
+            fleet,
+            summary,
+            sampled,
+            total_cost: None,
+            deployment,
+        })
     }
 
     /// A short draw of endless traffic may end before the KV cache has filled, which the bounds see.
@@ -88,17 +99,13 @@ impl Candidate {
         self.fleet.price_hr.unwrap_or(f64::INFINITY)
     }
 
-    pub(super) fn chips(&self) -> u32 {
-        self.deployment.groups().map(|group| group.replicas * group.layout.chips()).sum()
-    }
-
     /// It passes on the same traffic for no more money or chips, with no wider a band and further inside its
     /// targets.
     pub(super) fn is_better_for_the_price_of(&self, pick: &Self) -> bool {
         self.verdict == Verdict::Passes
             && !self.sampled
             && self.price_hr() <= pick.price_hr()
-            && self.chips() <= pick.chips()
+            && self.deployment.chips() <= pick.deployment.chips()
             && self.fleet.evidence.slowdown() <= pick.fleet.evidence.slowdown()
             && self.overrun() < pick.overrun()
     }

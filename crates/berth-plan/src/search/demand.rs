@@ -77,10 +77,9 @@ impl Demand {
             positions += fresh * (prompt - fresh / 2.0);
             work.push((request.arrival_s, fresh, output - 1.0));
         }
-        let tail = |&target: &Target| {
+        let tail = |(nth, &target): (usize, &Target)| {
             let at_percentile = |length: &dyn Fn(usize) -> f64| {
-                let lengths =
-                    workload.judged(target.metric).map(|(index, _, weight)| (length(index), weight));
+                let lengths = workload.judged_by(nth).map(|(index, weight)| (length(index), weight));
                 Distribution::new(lengths).map(|mut lengths| lengths.percentile(target.percentile))
             };
             Some(TailRequest {
@@ -90,12 +89,12 @@ impl Demand {
                 output_tokens: at_percentile(&|index| requests[index].output_tokens.into())?,
             })
         };
-        let limits = Limits::of(&workload.targets);
+        let limits = Limits::of_every_class(workload);
         let (loads, certain_share) = loads(traffic, &work, limits);
         Self {
             loads,
             certain_share,
-            tails: workload.targets.iter().filter_map(tail).collect(),
+            tails: workload.targets.iter().enumerate().filter_map(tail).collect(),
             longest_step_s: limits.tpot_s * tokens_per_step,
             tokens_per_step,
             mean_context: context / steps.max(1.0),
@@ -116,6 +115,19 @@ struct Limits {
 }
 
 impl Limits {
+    /// Every class shares the same steps, while the least urgent one may put its work off longest.
+    fn of_every_class(workload: &Workload) -> Self {
+        let of_class = |class: &u8| {
+            let own = workload.targets.iter().zip(&workload.target_classes).filter(|(_, of)| *of == class);
+            Self::of(&Vec::from_iter(own.map(|(target, _)| *target)))
+        };
+        workload.target_classes.iter().map(of_class).fold(Self::of(&workload.targets), |all, class| Self {
+            ttft_s: all.ttft_s.max(class.ttft_s),
+            e2e_s: all.e2e_s.max(class.e2e_s),
+            ..all
+        })
+    }
+
     fn of(targets: &[Target]) -> Self {
         let binding = || targets.iter().filter(|target| target.percentile >= 50.0);
         let limit_s = |metric| {
@@ -145,8 +157,7 @@ fn loads(traffic: &TrialTraffic, work: &Work, limits: Limits) -> (Vec<Load>, f64
         prompt_tokens_s: work.iter().map(|request| request.1).sum::<f64>() / count,
         output_tokens_s: work.iter().map(|request| request.2).sum::<f64>() / count,
     };
-    let turns = workload.trace.turns.iter().flatten();
-    let pause_s = turns.filter_map(|turn| turn.think_s).sum::<f64>() / workload.trace.requests.len() as f64;
+    let pause_s = workload.mean_pause_s();
     // From one request of a user to the next, on the slowest fleet that passes and on a likely one.
     let slowest_cycle_s = pause_s + limits.answer_s(per_request.output_tokens_s);
     let likely_cycle_s =

@@ -10,6 +10,7 @@ use super::break_even::ApiPrice;
 use crate::deployment::{Deployment, Group, MAX_REPLICAS};
 use crate::error::{Error, Result, within};
 use crate::features::Features;
+use crate::workload::Workload;
 
 const DEFAULT_MAX_REPLICAS: u32 = 1024;
 /// Replicas of more chips than this are tried only until an accelerator has [`ENOUGH_SIZES`] that run.
@@ -19,7 +20,7 @@ const MAX_REPLICA_CHIPS: u32 = 64;
 const PIPELINE_STAGES: [u32; 6] = [1, 2, 3, 4, 6, 8];
 
 /// An empty list leaves that choice to the search.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PlanJob {
     pub model: Arc<Model>,
     pub silicons: Vec<Silicon>,
@@ -39,13 +40,15 @@ pub struct PlanJob {
     /// For traffic that shares prefixes, choose the router in place of that of `features`.
     pub searches_routing: bool,
     pub prices: Arc<Prices>,
+    /// False where the hardware is given, so that an accelerator without a price is tried too.
+    pub needs_prices: bool,
     pub profile: Arc<Profile>,
     pub limits: SearchLimits,
     pub api_price: Option<ApiPrice>,
 }
 
 /// How far a search goes. Each field is the option of the same name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SearchLimits {
     pub max_replicas: u32,
@@ -87,6 +90,7 @@ impl PlanJob {
             features: Features::default(),
             searches_routing: false,
             prices: Arc::default(),
+            needs_prices: true,
             profile: Arc::default(),
             engines: Vec::new(),
             kv_dtypes: Vec::new(),
@@ -98,6 +102,11 @@ impl PlanJob {
     /// The longest request that a fleet of this job may be asked to take.
     pub fn context_tokens(&self) -> u32 {
         self.layout.max_model_len.unwrap_or(self.model.context_tokens)
+    }
+
+    /// Every replica soon holds a prefix that all requests have, so only other sharing needs a router to find it.
+    pub(super) fn chooses_router(&self, workload: &Workload) -> bool {
+        self.searches_routing && self.features.prefix_caching && workload.trace.shares_prefixes()
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -165,7 +174,10 @@ impl PlanJob {
     }
 
     fn on(&self, silicon: &Silicon, longest_tokens: u32) -> std::result::Result<Vec<Deployment>, String> {
-        self.prices.chip_hr(silicon).ok_or(Skipped::NO_PRICE)?;
+        let is_owned = self.prices.owned().contains_key(&silicon.key);
+        if self.needs_prices && !is_owned && self.prices.chip_hr(silicon).is_none() {
+            return Err(Skipped::NO_PRICE.into());
+        }
         let template = Deployment {
             features: self.features.clone(),
             prices: self.prices.clone(),
@@ -189,7 +201,8 @@ impl PlanJob {
                         serving: Group { layout, ..template.serving.clone() },
                         ..template.clone()
                     };
-                    match (deployment.replica(&deployment.serving, longest_tokens), deployment.price_hr()) {
+                    let price_hr = if self.needs_prices { deployment.price_hr() } else { Some(0.0) };
+                    match (deployment.replica(&deployment.serving, longest_tokens), price_hr) {
                         (Ok(_), Some(_)) if !found.contains(&deployment) => found.push(deployment),
                         (Ok(_), Some(_)) => {}
                         (Ok(_), None) => {

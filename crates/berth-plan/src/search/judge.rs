@@ -84,12 +84,12 @@ impl Outcome {
 
 /// The weight of requests that may miss each of the workload's targets.
 pub(super) fn allowed_misses(workload: &Workload, timeline: Timeline, rigour: Rigour) -> Vec<f64> {
-    let allowed = |target: &Target| {
+    let allowed = |(index, target): (usize, &Target)| {
         let mut tally = Tally::new(*target, f64::INFINITY);
-        tally.judged = workload.judged(target.metric).map(|(_, _, weight)| weight).sum();
+        tally.judged = workload.judged_by(index).map(|(_, weight)| weight).sum();
         tally.allowed(timeline, rigour)
     };
-    workload.targets.iter().map(allowed).collect()
+    workload.targets.iter().enumerate().map(allowed).collect()
 }
 
 /// Runs a fleet until it has missed a target more often than `most_misses` allows, or to the end. In the end it
@@ -208,7 +208,10 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn score(&mut self, request: usize, metric: Metric, value_ms: f64) -> ControlFlow<()> {
         let weight = self.workload.weight(request);
-        for tally in self.tallies.iter_mut().filter(|tally| tally.target.metric == metric) {
+        for (index, tally) in self.tallies.iter_mut().enumerate() {
+            if tally.target.metric != metric || !self.workload.holds_for(index, request) {
+                continue;
+            }
             tally.judged += weight;
             if value_ms > tally.target.limit_ms {
                 tally.missed += weight;

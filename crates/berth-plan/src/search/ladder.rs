@@ -19,7 +19,7 @@ pub(super) const ROUTERS: [Routing; 5] =
 /// What the search minimises. The later fields break ties.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) struct Cost {
-    /// US$ an hour, where the unknown is a number of replicas.
+    /// US$ an hour where the unknown is a number of replicas, and otherwise the rung itself.
     pub(super) objective: f64,
     chips: u32,
     /// The slow end of the error band: the better known fleet wins.
@@ -39,7 +39,7 @@ impl Cost {
         Self {
             // Equal prices stay equal, in whatever order they were multiplied.
             objective: (objective * 1e6).round() / 1e6,
-            chips: fleet.groups().map(|group| group.replicas * group.layout.chips()).sum(),
+            chips: fleet.chips(),
             slowdown: family.running.evidence.slowdown(),
             router: ROUTERS.iter().position(|&router| router == fleet.features.routing).unwrap_or(0),
         }
@@ -59,8 +59,8 @@ pub(super) trait Ladder {
     /// The inverse of [`Self::expected_rung`].
     fn overhead_at(&self, rung: u32) -> f64;
 
-    /// The number of rungs, from this one, that make a difference of 1%. At least one.
-    fn one_percent(&self, rung: u32) -> u32;
+    /// The number of rungs, from this one, that make a difference of about this many percent. At least one.
+    fn rungs_for(&self, percent: u32, from: u32) -> u32;
 
     /// The trial of a rung, which starts from the batch limits of `hint`. None if the bounds rule it out.
     fn trial(&self, rung: u32, hint: Option<BatchLimits>, traffic: &TrialTraffic) -> Option<Trial>;
@@ -72,7 +72,8 @@ pub(super) struct ReplicaCount<'a> {
     pub(super) family: Family,
     demand: &'a Demand,
     rigour: Rigour,
-    for_even_load: f64,
+    /// The replicas, as a fraction, that the demand would need if it arrived perfectly evenly.
+    pub(super) for_even_load: f64,
     /// The multiple of its limit that the worst target reaches with a replica for each request.
     pub(super) idle_overrun: f64,
     pub(super) least: u32,
@@ -87,6 +88,11 @@ impl<'a> ReplicaCount<'a> {
         let least = least.saturating_add(family.template().features.spare);
         let idle_overrun = bounds.worst_idle_overrun(f64::INFINITY);
         Self { family, demand, rigour, for_even_load, idle_overrun, least, most }
+    }
+
+    /// No fewer replicas than this fraction can carry the demand.
+    pub(super) fn least_fraction(&self) -> f64 {
+        self.family.bounds(self.demand, self.rigour).least_replicas(self.for_even_load)
     }
 
     fn spare(&self) -> u32 {
@@ -136,8 +142,9 @@ impl Ladder for ReplicaCount<'_> {
         (f64::from(rung - self.spare()) - 0.5) / self.for_even_load
     }
 
-    fn one_percent(&self, rung: u32) -> u32 {
-        (rung / 100).max(1)
+    fn rungs_for(&self, percent: u32, from: u32) -> u32 {
+        // A small fleet moves by single replicas at first, and then faster than its percentages would.
+        (from.max(8).saturating_mul(percent) / 100).max(1)
     }
 
     fn trial(&self, rung: u32, hint: Option<BatchLimits>, traffic: &TrialTraffic) -> Option<Trial> {

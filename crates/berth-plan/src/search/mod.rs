@@ -3,7 +3,7 @@
 //! A [`PlanJob`] lists layouts, and each becomes a family of fleets. Closed-form `bounds` rule out what cannot
 //! pass. `branch_and_bound` tries the rest: each `trial` tunes one fleet's `batch_limits` under a `judge`, on
 //! traffic from the `testbed`. `sizing` verifies the winner on all of the traffic, and the other modules work
-//! out what is shown beside it.
+//! out what is shown beside it. `capacity`, `deadline`, `explore` and `pools` ask other questions of the same parts.
 
 mod advice;
 mod alternatives;
@@ -13,7 +13,10 @@ mod bounds;
 mod branch_and_bound;
 mod break_even;
 mod candidate;
+mod capacity;
+mod deadline;
 mod demand;
+mod explore;
 mod family;
 mod headroom;
 mod hourly;
@@ -21,7 +24,10 @@ mod job;
 mod judge;
 mod ladder;
 mod least;
+mod merged_traffic;
 mod peak;
+mod pools;
+mod saturation;
 mod scale_model;
 mod sizing;
 mod split;
@@ -40,11 +46,15 @@ use crate::workload::Workload;
 pub use advice::{Doubt, FullContext, OffloadSaving};
 pub use break_even::{ApiPrice, BreakEven};
 pub use candidate::{Candidate, Verdict};
+pub use capacity::{Capacity, Hardware, LayoutCapacity, capacity};
+pub use deadline::{Batch, plan_batch};
 use demand::Demand;
+pub use explore::{FrontierPoint, Lever, frontier};
 pub use headroom::Headroom;
 pub use hourly::{Hour, Scaling};
 pub use job::{PlanJob, SearchLimits, Skipped};
 use ladder::{Cost, Ladder};
+pub use pools::{NamedWorkload, Pool, Pools, ServedWorkload, plan_pools};
 use sizing::Sizing;
 pub use split::Disaggregation;
 use testbed::Testbed;
@@ -72,9 +82,47 @@ pub struct Plan {
     pub warnings: Vec<String>,
     pub skipped: Vec<Skipped>,
     pub searched: Searched,
+    /// What was asked, if it was a batch with a deadline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
+    /// These two are there if the plan was explored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frontier: Option<Vec<FrontierPoint>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levers: Option<Vec<Lever>>,
 }
 
 impl Plan {
+    fn without_fleets(
+        job: &PlanJob,
+        traffic: berth_traffic::Summary,
+        targets: Vec<Target>,
+        skipped: Vec<Skipped>,
+        searched: Searched,
+    ) -> Self {
+        Self {
+            model: job.model.name.clone(),
+            traffic,
+            targets,
+            pick: None,
+            closest: None,
+            alternatives: Vec::new(),
+            headroom: None,
+            disaggregation: None,
+            break_even: None,
+            scaling: None,
+            doubt: None,
+            full_context: None,
+            offload: None,
+            warnings: Vec::new(),
+            skipped,
+            searched,
+            batch: None,
+            frontier: None,
+            levers: None,
+        }
+    }
+
     /// What to say aloud of the accelerators that were skipped for want of a price.
     pub fn unpriced_note(&self) -> Option<String> {
         let unpriced = self.skipped.iter().filter(|skipped| skipped.reason == Skipped::NO_PRICE);
@@ -87,7 +135,10 @@ impl Plan {
 
     /// A replay of the pick, or else of the closest fleet, with a timeline to draw.
     pub fn replay_shown(&self, workload: &Workload) -> Result<Option<Replay>> {
-        let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()) else { return Ok(None) };
+        let Some(shown) = self.pick.as_ref().or(self.closest.as_ref()).filter(|_| self.batch.is_none())
+        else {
+            return Ok(None);
+        };
         let end_s = if shown.sampled { self.traffic.duration_s } else { shown.summary.end_s() };
         let workload = Workload { targets: self.targets.clone(), ..workload.borrowed() };
         replay::replay(&shown.deployment, &workload, &ReplayOptions::default().with_timeline(end_s)).map(Some)
@@ -152,40 +203,35 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
     let closest = if pick.is_none() { take_closest(&mut alternatives) } else { None };
 
     let searched_requests = testbed.searched.requests();
+    let searched = Searched {
+        layouts: layouts.len(),
+        layouts_ruled_out: search.brackets.iter().filter(|bracket| bracket.ladder.rungs().is_empty()).count(),
+        fleets_simulated: search.fleets_tried + splits_tried,
+        max_replicas: job.limits.max_replicas,
+        sampled_requests: (searched_requests < testbed.whole.requests()).then_some(searched_requests),
+        steady_requests: testbed.is_endless().then(|| testbed.whole.requests()),
+    };
+    let is_cut_short =
+        pick.as_ref().is_some_and(|pick| pick.deployment.context_tokens() < job.model.context_tokens);
     let mut plan = Plan {
-        model: job.model.name.clone(),
-        traffic: workload.trace.summary(),
-        targets: testbed.given.workload.targets.clone(),
         warnings: pick.iter().chain(&closest).flat_map(|shown| sizing.warnings(shown)).collect(),
         doubt: pick.as_ref().and_then(|pick| Doubt::new(pick, &alternatives)),
-        full_context: full_context.filter(|_| {
-            pick.as_ref().is_some_and(|pick| pick.deployment.context_tokens() < job.model.context_tokens)
-        }),
+        full_context: full_context.filter(|_| is_cut_short),
         pick,
         closest,
         alternatives,
-        headroom: None,
         disaggregation,
-        break_even: None,
-        scaling: None,
-        offload: None,
-        skipped,
-        searched: Searched {
-            layouts: layouts.len(),
-            layouts_ruled_out: search
-                .brackets
-                .iter()
-                .filter(|bracket| bracket.ladder.rungs().is_empty())
-                .count(),
-            fleets_simulated: search.fleets_tried + splits_tried,
-            max_replicas: job.limits.max_replicas,
-            sampled_requests: (searched_requests < testbed.whole.requests()).then_some(searched_requests),
-            steady_requests: testbed.is_endless().then(|| testbed.whole.requests()),
-        },
+        ..Plan::without_fleets(
+            job,
+            workload.trace.summary(),
+            testbed.given.workload.targets.clone(),
+            skipped,
+            searched,
+        )
     };
     let Some(pick) = &plan.pick else { return Ok(plan) };
     for passing in plan.alternatives.iter_mut().filter(|other| other.verdict == Verdict::Passes) {
-        passing.reason = price_against(passing, pick);
+        passing.reason = cost_against(passing.price_hr(), pick.price_hr());
     }
     stage(3, "raising the traffic");
     let headroom = sizing.headroom(&pick.deployment)?;
@@ -207,6 +253,15 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
     Ok(plan)
 }
 
+/// A fleet at the price of [`plan`]'s pick, without all that is shown beside it.
+pub fn cheapest_fleet(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<Option<Candidate>> {
+    job.check()?;
+    let testbed = &Testbed::new(workload, job.context_tokens())?;
+    let demand = &Demand::new(&testbed.searched, &job.features);
+    let (layouts, _) = job.deployments(testbed.longest_tokens)?;
+    Sizing { job, testbed, demand, runner, floor_hr: 0.0 }.cheapest_of_any_kind(layouts, Cost::UNLIMITED)
+}
+
 /// A marginal fleet meets the targets, so among those the cheapest is closest.
 fn take_closest(alternatives: &mut Vec<Candidate>) -> Option<Candidate> {
     let distance = |index: usize| (alternatives[index].verdict, alternatives[index].overrun().max(1.0));
@@ -215,10 +270,9 @@ fn take_closest(alternatives: &mut Vec<Candidate>) -> Option<Candidate> {
     closest.map(|index| alternatives.remove(index))
 }
 
-fn price_against(passing: &Candidate, pick: &Candidate) -> String {
-    let more_hr = passing.price_hr() - pick.price_hr();
-    match more_hr / pick.price_hr() * 100.0 {
-        _ if more_hr <= 0.0 => "costs the same".into(),
+fn cost_against(usd: f64, picks_usd: f64) -> String {
+    match (usd / picks_usd - 1.0) * 100.0 {
+        _ if usd <= picks_usd => "costs the same".into(),
         ..0.5 => "costs about the same".into(),
         f64::INFINITY => "is not free".into(),
         more => format!("costs {more:.0}% more"),

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::branch_and_bound::{Bracket, BranchAndBound, Passing};
+use super::branch_and_bound::{Bracket, BranchAndBound};
 use super::candidate::Candidate;
 use super::demand::Demand;
 use super::family::Family;
@@ -17,7 +17,7 @@ use crate::features::Routing;
 
 /// Every layout is first sized behind the router that sees the most. The other routers are then tried on this
 /// many of the most promising layouts.
-const FIRST_ROUTER: Routing = Routing::Dynamo;
+pub(super) const FIRST_ROUTER: Routing = Routing::Dynamo;
 const LAYOUTS_FOR_EVERY_ROUTER: usize = 2;
 /// If a fleet that was sized on a sample turns out to cost this much more, the search looks at the others again.
 const SAMPLE_TOLERANCE: f64 = 1.03;
@@ -65,20 +65,29 @@ impl<'a> Sizing<'a> {
         mut layouts: Vec<Deployment>,
         ceiling: Cost,
     ) -> Result<(Option<Candidate>, FleetSearch<'a>)> {
-        let whole = &self.testbed.whole.workload;
-        let chooses_router =
-            self.job.searches_routing && self.job.features.prefix_caching && whole.shares_prefixes();
-        // Every replica soon holds a prefix that all requests have, so only other sharing needs a router to find it.
-        if chooses_router && whole.trace.shares_prefixes() {
+        let chooses_router = self.job.chooses_router(&self.testbed.whole.workload);
+        if chooses_router {
             layouts.iter_mut().for_each(|layout| layout.features.routing = FIRST_ROUTER);
         }
         let mut search = self.search_on(&self.testbed.searched, self.ladders(layouts));
-        if chooses_router && whole.trace.shares_prefixes() {
+        if chooses_router {
             search.cheapest(ceiling)?;
             self.add_other_routers(&mut search);
         }
         let pick = self.verified(&mut search, ceiling)?;
         Ok((pick, search))
+    }
+
+    /// [`Self::cheapest`], or a split if the job allows one and it costs less.
+    pub(super) fn cheapest_of_any_kind(
+        &self,
+        layouts: Vec<Deployment>,
+        ceiling: Cost,
+    ) -> Result<Option<Candidate>> {
+        let split = if self.job.limits.disaggregation { self.cheapest_split(&layouts)?.0 } else { None };
+        let split = split.filter(|split| split.price_hr() < ceiling.objective);
+        let fleets = self.cheapest(layouts, ceiling)?.0.into_iter().chain(split);
+        Ok(fleets.reduce(|best, other| if other.price_hr() < best.price_hr() { other } else { best }))
     }
 
     fn add_other_routers(&self, search: &mut FleetSearch<'a>) {
@@ -108,7 +117,7 @@ impl<'a> Sizing<'a> {
     fn verified(&self, search: &mut FleetSearch<'a>, mut ceiling: Cost) -> Result<Option<Candidate>> {
         let (mut pick, mut finalists) = (None, 0);
         while let Some(found) = search.cheapest(ceiling)? {
-            let sized = self.size_on_whole(search, found, ceiling)?;
+            let sized = search.again_on(&self.testbed.whole, found, ceiling)?;
             let bracket = &mut search.brackets[found.bracket];
             let Some(sized) = sized else {
                 bracket.reject(*bracket.ladder.rungs().end(), found.judgement);
@@ -132,29 +141,6 @@ impl<'a> Sizing<'a> {
             ceiling = Cost::below(sized.cost.objective / SAMPLE_TOLERANCE);
         }
         Ok(pick)
-    }
-
-    /// Sizes one ladder again at full scale, if the search saw only a sample of the traffic or a scale model.
-    fn size_on_whole(
-        &self,
-        search: &mut FleetSearch<'a>,
-        found: Passing,
-        ceiling: Cost,
-    ) -> Result<Option<Passing>> {
-        let (whole, on_scale_model) = (&self.testbed.whole, found.judgement.on_scale_model);
-        if !on_scale_model && self.testbed.searched.requests() == whole.requests() {
-            return Ok(Some(found));
-        }
-        let mut again = self.search_on(whole, vec![search.brackets[found.bracket].ladder.clone()]);
-        let bracket = &mut again.brackets[0];
-        (bracket.first_guess, bracket.hint) = (Some(found.rung), Some(found.judgement.limits));
-        // A scale model asks for too much, so fewer replicas may do. A miss in windows of a trace is a real one.
-        if !on_scale_model {
-            bracket.least = found.rung;
-        }
-        let sized = again.cheapest(ceiling)?;
-        search.fleets_tried += again.fleets_tried;
-        Ok(sized)
     }
 }
 

@@ -86,19 +86,32 @@ impl<'a> Testbed<'a> {
         }
         let given =
             TrialTraffic { workload: given, timeline: Timeline::Recorded, scale_model_requests: None };
-        let (whole, searched, preview) = match &workload.synthetic {
-            Some(traffic) => {
-                let searched = steady_draw(&given.workload, traffic, context_tokens, 1.0)?;
-                let whole = TrialTraffic { scale_model_requests: None, ..searched.clone() };
-                (whole, searched, steady_draw(&given.workload, traffic, context_tokens, PREVIEW_SHARE)?)
-            }
-            None => {
-                let searched = sample(&given, SEARCHED_WHOLE_UP_TO_REQUESTS);
-                (given.clone(), searched, sample(&given, PREVIEWED_WHOLE_UP_TO_REQUESTS))
-            }
-        };
+        let Some(traffic) = &workload.synthetic else { return Ok(Self::of(given)) };
+        let searched = steady_draw(&given.workload, traffic, context_tokens, 1.0)?;
+        let whole = TrialTraffic { scale_model_requests: None, ..searched.clone() };
+        let preview = steady_draw(&given.workload, traffic, context_tokens, PREVIEW_SHARE)?;
         let longest = [&given, &whole, &preview].map(|traffic| traffic.workload.longest_tokens());
         Ok(Self { given, whole, searched, preview, longest_tokens: longest.into_iter().max().unwrap_or(0) })
+    }
+
+    /// For traffic that is ready to be judged as it is.
+    pub(super) fn of(whole: TrialTraffic<'a>) -> Self {
+        let sample = |most_requests| match whole.timeline {
+            Timeline::Endless { steady_share } => TrialTraffic {
+                scale_model_requests: Some((most_requests as f64 / 2.0 / steady_share) as usize),
+                ..whole.clone()
+            },
+            _ => sample(&whole, most_requests),
+        };
+        let (searched, preview) =
+            (sample(SEARCHED_WHOLE_UP_TO_REQUESTS), sample(PREVIEWED_WHOLE_UP_TO_REQUESTS));
+        Self {
+            longest_tokens: whole.workload.longest_tokens(),
+            given: whole.clone(),
+            whole,
+            searched,
+            preview,
+        }
     }
 
     pub(super) fn is_endless(&self) -> bool {

@@ -9,6 +9,7 @@ use super::backlog::Backlog;
 use super::batch_limits::{BatchLimits, LimitChoices};
 use super::judge::{Outcome, Rigour};
 use super::peak::PeakFirst;
+use super::saturation::{self, Saturation};
 use super::scale_model;
 use super::testbed::{Timeline, TrialTraffic};
 use crate::deployment::Deployment;
@@ -33,12 +34,15 @@ enum Task {
     Judge(LimitChoices, Rigour),
     /// Replay it to the end as predicted, for its figures.
     Measure,
+    /// Find what it gets through under traffic that keeps it busy.
+    Saturate,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TrialResult {
     judgement: Option<Judgement>,
     measurement: Option<Measurement>,
+    saturation: Option<Saturation>,
 }
 
 /// The batch limits that passed, or else came closest, and how the fleet fared under them.
@@ -94,6 +98,12 @@ impl TrialTraffic<'_> {
         self.run_all(&trials, runner, |result| result.measurement)
     }
 
+    pub(super) fn saturate_all(&self, fleets: &[Deployment], runner: &dyn Runner) -> Result<Vec<Saturation>> {
+        let trials: Vec<_> =
+            fleets.iter().map(|fleet| self.trial(fleet.clone(), Task::Saturate, 1.0)).collect();
+        self.run_all(&trials, runner, |result| result.saturation)
+    }
+
     fn run_all<T>(
         &self,
         trials: &[Trial],
@@ -132,11 +142,15 @@ impl Trial {
                         .map_or(Ok(Outcome::NOT_RUN), |running| judge.judge(&fleet, &running))
                 })?;
                 let judgement = Judgement { limits, outcome, on_scale_model: model.is_some() };
-                TrialResult { judgement: Some(judgement), measurement: None }
+                TrialResult { judgement: Some(judgement), ..TrialResult::default() }
             }
             Task::Measure => {
-                TrialResult { judgement: None, measurement: Some(self.measure(fleet, workload)?) }
+                TrialResult { measurement: Some(self.measure(fleet, workload)?), ..TrialResult::default() }
             }
+            Task::Saturate => TrialResult {
+                saturation: Some(saturation::measure(fleet, workload)?),
+                ..TrialResult::default()
+            },
         })
     }
 
@@ -153,9 +167,8 @@ impl Trial {
 /// Where a search has got to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
-    /// The cheapest fleet found so far costs `price_hr`, after trying this many.
+    /// This many fleets have been tried.
     Searching {
-        price_hr: f64,
         fleets: usize,
     },
     /// A later stage, by name, and how many of [`Progress::STAGES`] are done.

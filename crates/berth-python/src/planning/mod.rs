@@ -58,17 +58,26 @@ fn run<T: Send>(
 }
 
 /// The answer, the saved plan if there is a pick, and the page.
-#[pyfunction]
-fn plan(
-    options: Bound<'_, PyDict>,
-    spread: Option<Object<'_>>,
-) -> PyResult<((String, String), Option<String>, String)> {
+type Found = ((String, String), Option<String>, String);
+
+fn search(command: Command, options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
     let (py, mut keywords) = (options.py(), Keywords::new(options));
     let files = PlanFiles { out: keywords.take("out")?, html: keywords.take("html")?, keep_in_memory: true };
-    let planned = run(py, Command::Plan, keywords, spread, |resolved, session| {
-        berth_answers::plan(resolved, &files, session, Some(&|| session.is_interrupted()))
+    let answer = if command == Command::Capacity { berth_answers::capacity } else { berth_answers::plan };
+    let found = run(py, command, keywords, spread, |resolved, session| {
+        answer(resolved, &files, session, Some(&|| session.is_interrupted()))
     })?;
-    Ok((plain(planned.answer), planned.saved.map(|saved| saved.to_json()), planned.page.unwrap_or_default()))
+    Ok((plain(found.answer), found.saved.map(|saved| saved.to_json()), found.page.unwrap_or_default()))
+}
+
+#[pyfunction]
+fn plan(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
+    search(Command::Plan, options, spread)
+}
+
+#[pyfunction]
+fn capacity(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
+    search(Command::Capacity, options, spread)
 }
 
 #[pyfunction]
@@ -172,6 +181,7 @@ fn sweep(
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(plan, module)?)?;
+    module.add_function(wrap_pyfunction!(capacity, module)?)?;
     module.add_function(wrap_pyfunction!(save_plan, module)?)?;
     module.add_function(wrap_pyfunction!(write_file, module)?)?;
     module.add_function(wrap_pyfunction!(replay, module)?)?;

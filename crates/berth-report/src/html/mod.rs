@@ -6,9 +6,11 @@ mod diagnosis;
 mod fleet;
 mod page;
 mod plan;
+mod questions;
 mod replay;
 mod scale;
 
 pub use diagnosis::diagnosis;
 pub use plan::plan;
+pub use questions::{capacity, pools};
 pub use replay::replay;

@@ -13,6 +13,9 @@ const HOUR_S: f64 = 3600.0;
 
 /// A plan. A replay of its pick, or else of its closest fleet, gives the charts of latency and load.
 pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
+    if let Some(batch) = &plan.batch {
+        return super::questions::batch(plan, batch).render();
+    }
     let shown = plan.pick.as_ref().or(plan.closest.as_ref());
     let targets: Vec<_> = plan
         .targets
@@ -53,6 +56,7 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
     let context = advice::context(plan).map(|sentences| ("Context", sentences));
     let mut sections =
         vec![Section::new("Before you rent", "").facts(warnings.chain(context)), comparison(plan, shown)];
+    sections.extend(super::questions::exploration(plan));
     sections.extend(plan.doubt.as_ref().map(|doubt| {
         let section = Section::new("What doubt costs", advice::doubt(doubt));
         doubt.commands.iter().fold(section, |section, command| section.command(command))

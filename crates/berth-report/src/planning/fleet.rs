@@ -58,7 +58,10 @@ pub(super) fn rental(fleet: &Fleet) -> String {
             instances.chain(idle).collect::<Vec<_>>().join(", ")
         })
         .collect();
-    section("Rent", &lines)
+    let owned = fleet
+        .owned_chips()
+        .map(|(silicon, chips)| harmless(&format!("{chips} × {silicon} of your own, at no cost")));
+    section("Own", &owned.collect::<Vec<_>>()) + &section("Rent", &lines)
 }
 
 /// The commands of the fleet, and the cache size that each group's log should show.

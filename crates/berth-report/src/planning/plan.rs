@@ -5,9 +5,9 @@ use std::path::Path;
 use berth_catalog::{EngineKind, SiliconClass};
 use berth_plan::{Attainment, BreakEven, Candidate, Disaggregation, Doubt, Plan, Scaling, Skipped, Verdict};
 
-use super::advice;
 use super::fleet::{attained, basis, headline, latency, launch, rental, section};
 use super::launch::continued;
+use super::{advice, questions};
 use crate::text::{
     Cell, Style, Table, count, duration_ms, harmless, labelled, money, percent, significant, traffic_line,
 };
@@ -19,13 +19,16 @@ const MOST_SKIPPED: usize = 5;
 
 /// `saved` is the file that the pick was written to.
 pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
+    if let Some(batch) = &plan.batch {
+        return questions::batch(plan, batch);
+    }
     let targets =
         plan.targets.iter().map(|target| format!("{} {}", target.label(), duration_ms(target.limit_ms)));
     let mut text = labelled("Model", harmless(&plan.model));
     text += &labelled("Traffic", traffic_line(&plan.traffic));
     text += &labelled("Targets", targets.collect::<Vec<_>>().join(", "));
     text += "\n";
-    let Some(pick) = &plan.pick else { return text + &no_pick(plan) };
+    let Some(pick) = &plan.pick else { return text + &no_pick(plan) + &questions::exploration(plan) };
 
     let holds = plan.headroom.map(|headroom| match (headroom.rate_scale, headroom.at_least) {
         (1.0, _) => "; holds under 5% more traffic".to_owned(),
@@ -65,6 +68,7 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
     };
     text += &labelled("Verify", format!("berth sound --base-url URL {verify}"));
     text + &section("Assumes", &[pick.fleet.assumptions.clone(), advice::method(plan)].concat())
+        + &questions::exploration(plan)
 }
 
 fn by_sentence(sentences: &str) -> String {

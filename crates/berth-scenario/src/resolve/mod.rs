@@ -3,6 +3,7 @@
 mod demand;
 mod fleet;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use berth_physics::Profile;
 
 use crate::error::{Error, Result};
 use crate::loader::Loader;
-use crate::options::{Command, Fills, Options};
+use crate::options::{Command, Fills, Options, parse_count};
 use crate::saved::{SavedPlan, SavedPool};
 use crate::scenario::Scenario;
 pub use demand::Demand;
@@ -178,7 +179,7 @@ impl<'l> ResolvedWorkload<'l> {
             }
         }
 
-        let prices = match deployment {
+        let mut prices = match deployment {
             Some(deployment) if !["prices", "spot", "region"].iter().any(|key| changes.has(key)) => {
                 deployment.prices.clone()
             }
@@ -192,6 +193,13 @@ impl<'l> ResolvedWorkload<'l> {
                 Arc::new(loader.prices(&options.list("prices")?, &reading)?)
             }
         };
+        // A saved pool knows its share of the owned chips, which may be fewer than the scenario's.
+        if changes.has("own")
+            || options.has("own")
+                && (command.searches() || prices.owned().is_empty() && changes.has("prices"))
+        {
+            prices = Arc::new(Prices::clone(&prices).with_owned(owned_chips(&options, &silicons)?));
+        }
         let planned_trace_digest =
             saved.filter(|_| !changes.has("trace")).and_then(|saved| saved.trace_digests.get(&name).cloned());
         Ok(Self {
@@ -213,6 +221,19 @@ impl<'l> ResolvedWorkload<'l> {
     pub fn required_model(&self) -> Result<&Arc<Model>> {
         self.model.as_ref().ok_or_else(|| Error::Usage("no model is given; name one with --model".into()))
     }
+}
+
+fn owned_chips(options: &Options, named: &[Silicon]) -> Result<BTreeMap<String, u32>> {
+    let mut owned = BTreeMap::new();
+    for entry in options.list::<String>("own")? {
+        let (name, chips) = entry.rsplit_once('=').expect("the option was checked");
+        let silicon =
+            named.iter().find(|silicon| silicon.key == name).map_or_else(|| Silicon::find(name), Ok)?;
+        if owned.insert(silicon.key.clone(), parse_count(chips)?).is_some() {
+            return Err(Error::invalid(format!("--own names {} twice; give one count", silicon.key)));
+        }
+    }
+    Ok(owned)
 }
 
 /// `saved` are accelerators that a saved plan holds, and names by their keys.

@@ -23,7 +23,7 @@ fn save_a_plan(folder: &Path) {
     let demand = asked.demand(None).unwrap();
     let plan = berth_plan::plan(&asked.plan_job().unwrap(), &demand.workload(None), &Threads).unwrap();
     let pool = SavedPool::new(vec![asked.name.clone()], &plan.pick.unwrap(), &plan.traffic);
-    SavedPlan::new(&resolved, vec![pool]).unwrap().save(&folder.join("plan.json")).unwrap();
+    SavedPlan::new(&resolved.workloads, vec![pool]).unwrap().save(&folder.join("plan.json")).unwrap();
 }
 
 /// The arrival times that `replay` would serve, and what was remarked on the way.

@@ -2,6 +2,7 @@
 
 mod deploy;
 mod plan;
+mod questions;
 mod replay;
 mod sweep;
 
