@@ -63,6 +63,7 @@ class PlanOptions(TypedDict, total=False):
     kv_offload_gb: float
     priority_scheduling: bool
     spare: int
+    confidence: float
     kv_link_gb_s: float
     draft_tokens: int
     acceptance_rate: float
@@ -128,6 +129,7 @@ class CapacityOptions(TypedDict, total=False):
     prefix_caching: bool
     kv_offload_gb: float
     spare: int
+    confidence: float
     kv_link_gb_s: float
     draft_tokens: int
     acceptance_rate: float
@@ -196,6 +198,7 @@ class ReplayOptions(TypedDict, total=False):
     kv_offload_gb: float
     priority_scheduling: bool
     spare: int
+    confidence: float
     kv_link_gb_s: float
     draft_tokens: int
     acceptance_rate: float
@@ -294,6 +297,7 @@ class DiagnoseOptions(TypedDict, total=False):
     prefix_caching: bool
     kv_offload_gb: float
     spare: int
+    confidence: float
     kv_link_gb_s: float
     draft_tokens: int
     acceptance_rate: float

@@ -139,6 +139,7 @@ def sweep(
     *,
     models: Path | None = None,
     profile: Path | None = None,
+    confidence: float | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
 ) -> Sweep:
@@ -146,7 +147,12 @@ def sweep(
 
     A row that cannot be predicted gets a note. An `executor` and `workers` are as for `plan`.
     """
-    options: dict[str, object] = {"models": models, "profile": profile, "workers": workers}
+    options: dict[str, object] = {
+        "models": models,
+        "profile": profile,
+        "confidence": confidence,
+        "workers": workers,
+    }
     predictions, table = _native.sweep(_path_or_csv(cases), options, _on(executor))
     return Sweep(json.loads(predictions), table)
 

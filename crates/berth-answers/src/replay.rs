@@ -67,7 +67,9 @@ pub fn replay(
         sample_interval_s: files.metrics_out.is_some().then_some(files.metrics_interval_s),
         ..ReplayOptions::default()
     };
-    let replay = berth_plan::replay(&deployment, &workload, &options)?;
+    let (deployment, changes) = deployment.nearest_that_starts(&workload);
+    let mut replay = berth_plan::replay(&deployment, &workload, &options)?;
+    replay.fleet.assumptions.extend(changes);
     let traffic = workload.trace.summary();
 
     if let Some(path) = &files.requests_out {

@@ -14,13 +14,13 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use crate::rows::{Row, correct, predictions, replicas};
+use crate::rows::{Row, correct, launch_all, predictions};
 use crate::score::{Ratios, bands, quantile, rounded};
 use crate::solve::{Problem, Residual};
 use crate::{Case, Figures, Load, Score, Scores, Simulator};
 
 /// A constant, how far its logarithm usually is from the prior's, and whether lone prompts decide it.
-const UNKNOWNS: [(Constant, f64, bool); 11] = [
+const UNKNOWNS: [(Constant, f64, bool); 12] = [
     (BandwidthEfficiency, 0.4, false),
     (ComputeEfficiency, 0.4, true),
     (FrontEndMs, 1.0, true),
@@ -28,6 +28,7 @@ const UNKNOWNS: [(Constant, f64, bool); 11] = [
     (AttentionSpeed, 0.25, true),
     (LayerUs, 0.3, false),
     (SequenceUs, 0.6, false),
+    (HostFloorUs, 0.6, false),
     (ActivationPasses, 0.3, true),
     (LaunchUs, 0.4, true),
     (ExpertSpeed, 0.3, true),
@@ -43,14 +44,16 @@ const RESAMPLES: usize = 60;
 /// The most rows in a resample or left out one at a time; more only cost time.
 const MOST_RESAMPLED_ROWS: usize = 200;
 const BAND_FOLDS: usize = 10;
-/// With fewer rows than this, the prior's bands stay.
-const LEAST_BAND_ROWS: usize = 6;
+/// With fewer cells than this, the prior's bands stay.
+const LEAST_BAND_CELLS: usize = 6;
+/// Resampling fewer cells than this says nothing about how a constant varies.
+const LEAST_RESAMPLED_CELLS: usize = 3;
 /// Runs of one server differ by about this factor, however well a few of them are fitted.
 const REPEAT_FACTOR: f64 = 1.03;
 
 #[derive(Clone, Copy, Debug)]
 pub struct CalibrateOptions {
-    /// The share of each accelerator's cases that is left out to score the fit.
+    /// The share of each accelerator's cells that is left out to score the fit.
     pub holdout_frac: f64,
     pub seed: u64,
 }
@@ -92,7 +95,8 @@ pub struct FittedConstant {
     pub constant: Constant,
     pub prior: f64,
     pub value: f64,
-    /// The central 95% of fits on resampled cases; `None` where the constant is not identifiable.
+    /// The central 95% of fits on resampled cells, and at least the spread of repeated runs; `None`
+    /// where the constant is not identifiable, or the cells are too few to tell.
     pub interval: Option<[f64; 2]>,
     /// False where the cases cannot tell it from the others: its value then rests on the prior.
     pub identifiable: bool,
@@ -111,9 +115,9 @@ pub fn calibrate(
         );
         return Err(Error::new(cause));
     }
-    let replicas = replicas(cases, prior)?;
+    let launched = launch_all(cases, prior)?;
     let mut by_silicon = BTreeMap::<&str, Vec<Row<'_>>>::new();
-    for row in Row::all(cases, &replicas) {
+    for row in Row::all(cases, &launched) {
         by_silicon.entry(&row.case.silicon.key).or_default().push(row);
     }
     let (mut profile, mut fits) = (prior.clone(), Vec::new());
@@ -122,9 +126,12 @@ pub fn calibrate(
         let mut random = ChaCha8Rng::seed_from_u64(options.seed);
         let machine = Machine { key, prior, start: rows[0].constants(prior), simulator };
         // Lone requests are few and decide prefill, so they are the last to be held out.
-        rows.shuffle(&mut random);
-        rows.sort_by_key(|row| row.case.is_lone());
-        let held_out_rows = ((rows.len() as f64 * options.holdout_frac).round() as usize).min(rows.len() - 1);
+        let mut shuffled = cells(&rows);
+        shuffled.shuffle(&mut random);
+        shuffled.sort_by_key(|cell| cell[0].case.is_lone());
+        let held_out_cells = (shuffled.len() as f64 * options.holdout_frac).round() as usize;
+        let held_out_rows = shuffled[..held_out_cells.min(shuffled.len() - 1)].iter().map(Vec::len).sum();
+        rows = shuffled.concat();
         let (held_out, kept) = rows.split_at(held_out_rows);
         let before = machine.ratios(held_out, prior);
         let after = match held_out {
@@ -150,6 +157,29 @@ pub fn calibrate(
         all_after.extend(after);
     }
     Ok(Calibrated { profile, silicon: fits, before: Scores::of(&all_before), after: Scores::of(&all_after) })
+}
+
+/// The rows in groups that repeat one measurement: the same deployment under the same load, with
+/// lengths that differ by no more than a tokenizer makes them. Repeats agree with each other far
+/// better than with any model, so they are left out and resampled together.
+fn cells<'a>(rows: &[Row<'a>]) -> Vec<Vec<Row<'a>>> {
+    const SAME_LENGTH: f64 = 1.05;
+    let mut by_load = BTreeMap::<String, Vec<Vec<Row<'a>>>>::new();
+    for row in rows {
+        let Case { model, layout, replicas, prefill, draft, load, .. } = row.case;
+        let key = format!("{:?}", (&model.name, layout, replicas, prefill, draft, load));
+        let near = |a: f64, b: f64| a.max(b) <= SAME_LENGTH * a.min(b);
+        let repeats = |cell: &&mut Vec<Row<'a>>| {
+            near(cell[0].case.prompt_tokens, row.case.prompt_tokens)
+                && near(cell[0].case.output_tokens, row.case.output_tokens)
+        };
+        let cells = by_load.entry(key).or_default();
+        match cells.iter_mut().find(repeats) {
+            Some(cell) => cell.push(row.clone()),
+            None => cells.push(vec![row.clone()]),
+        }
+    }
+    by_load.into_values().flatten().collect()
 }
 
 fn has_lone_ttft(row: &Row<'_>) -> bool {
@@ -205,7 +235,8 @@ impl Machine<'_> {
         };
         let mut residuals: Vec<Residual> = point.iter().zip(&UNKNOWNS).map(pull).collect();
         for row in rows.iter().filter(|row| !lone_only || has_lone_ttft(row)) {
-            let mut both = row.residuals(&self.constants_at(row.replica.constants, point), ROW_WEIGHT);
+            let mut both =
+                row.residuals(&self.constants_at(row.launched.serving.constants, point), ROW_WEIGHT);
             if !row.case.is_lone() && matches!(row.case.load, Load::Closed { .. }) {
                 both[0].weight *= CLOSED_LOOP_TTFT_SHARE;
             }
@@ -264,20 +295,30 @@ impl Machine<'_> {
         rows.iter().zip(predictions(rows, profile, self.simulator)).map(ratio).collect()
     }
 
-    /// Rows, error and bands, from each row's prediction by a fit that left it out.
+    /// Rows, error and bands, from each row's prediction by a fit that left its cell out.
     fn add_evidence(&self, calibration: &mut berth_physics::Calibration, rows: &[Row<'_>], point: &[f64]) {
-        let sample: Vec<&Row<'_>> = rows.iter().step_by(rows.len().div_ceil(MOST_RESAMPLED_ROWS)).collect();
+        let cells = cells(rows);
+        let step = rows.len().div_ceil(MOST_RESAMPLED_ROWS);
+        let sample: Vec<(usize, &Row<'_>)> = (cells.iter().enumerate())
+            .flat_map(|(number, cell)| cell.iter().map(move |row| (number % BAND_FOLDS, row)))
+            .step_by(step)
+            .collect();
         let mut ratios = Vec::new();
-        for fold in 0..if sample.len() > 1 { BAND_FOLDS.min(sample.len()) } else { 0 } {
-            let others = sample.iter().enumerate().filter(|(index, _)| index % BAND_FOLDS != fold);
-            let point = self.fit(&others.map(|(_, &row)| row.clone()).collect::<Vec<_>>(), point);
-            let own = sample.iter().skip(fold).step_by(BAND_FOLDS);
-            ratios.extend(own.map(|row| row.ratios(&self.constants_at(row.replica.constants, &point))));
+        for fold in 0..BAND_FOLDS {
+            let (own, others): (Vec<_>, Vec<_>) = sample.iter().partition(|(of_row, _)| *of_row == fold);
+            if own.is_empty() || others.is_empty() {
+                continue;
+            }
+            let point = self.fit(&others.into_iter().map(|&(_, row)| row.clone()).collect::<Vec<_>>(), point);
+            let left_out = |&(_, row): &(usize, &Row<'_>)| {
+                row.ratios(&self.constants_at(row.launched.serving.constants, &point))
+            };
+            ratios.extend(own.into_iter().map(left_out));
         }
         let error = Score::of(ratios.iter().filter_map(|ratios| ratios.of_steps()));
         let general = self.prior.evidence(&rows[0].case.silicon).bands;
         let mut setups: Vec<Setup> = Vec::new();
-        for setup in rows.iter().map(|row| row.replica.setup()) {
+        for setup in rows.iter().map(|row| row.launched.serving.setup()) {
             if !setups.contains(&setup) {
                 setups.push(setup);
             }
@@ -285,14 +326,15 @@ impl Machine<'_> {
         calibration.support =
             Support { rows: rows.len() as u32, error_pct: error.map(|e| rounded(e.median_pct)) };
         calibration.setups = setups;
-        calibration.bands = Some(bands(&ratios, LEAST_BAND_ROWS, general).widened(REPEAT_FACTOR));
+        calibration.bands = (cells.len() >= LEAST_BAND_CELLS)
+            .then(|| bands(&ratios, LEAST_BAND_CELLS, general).widened(REPEAT_FACTOR));
     }
 
     fn constants(&self, rows: &[Row<'_>], point: &[f64], random: &mut ChaCha8Rng) -> Vec<FittedConstant> {
-        let size = rows.len().min(MOST_RESAMPLED_ROWS);
+        let cells = cells(rows);
         let mut resample = |_| {
-            let drawn: Vec<Row<'_>> = (0..size).filter_map(|_| rows.choose(random).cloned()).collect();
-            self.fit(&drawn, point)
+            let drawn = (0..cells.len()).filter_map(|_| cells.choose(random)).flatten().cloned();
+            self.fit(&drawn.take(MOST_RESAMPLED_ROWS).collect::<Vec<_>>(), point)
         };
         let resampled: Vec<Vec<f64>> = (0..RESAMPLES).map(&mut resample).collect();
         // The prior counts at its full stiffness, wherever the fit has gone.
@@ -314,7 +356,11 @@ impl Machine<'_> {
                 constant,
                 prior: self.start[constant],
                 value: rounded(value),
-                interval: identifiable.then(|| [at(0.025).min(value), at(0.975).max(value)].map(rounded)),
+                interval: (identifiable && cells.len() >= LEAST_RESAMPLED_CELLS).then(|| {
+                    let [least, most] = [-1.0, 1.0]
+                        .map(|side| self.value(unknown, point[unknown] + side * REPEAT_FACTOR.ln()));
+                    [at(0.025).min(least), at(0.975).max(most)].map(rounded)
+                }),
                 identifiable,
             }
         };

@@ -6,7 +6,10 @@
 
 mod calibrate;
 mod case;
+mod experience;
 mod fit;
+mod launched;
+mod report;
 mod rows;
 mod score;
 mod solve;
@@ -14,8 +17,10 @@ mod surrogate;
 mod table;
 
 pub use calibrate::{CalibrateOptions, Calibrated, FittedConstant, SiliconFit, calibrate};
-pub use case::{Case, Figures, Load, MAX_REQUESTS, Stat};
-pub use fit::{FitOptions, FitReport, Fitted, FittedParameter, LeftOut, fit};
+pub use case::{Case, Draft, Figures, Lengths, Load, MAX_REQUESTS, PrefillReplicas, Stat};
+pub use fit::{FitOptions, Fitted, Simulators, fit};
+pub use launched::Launched;
+pub use report::{Coverage, FitReport, FittedParameter, LeftOut, TableErrors};
 pub use rows::Simulator;
 pub use score::{Score, Scores};
 pub use surrogate::predict;

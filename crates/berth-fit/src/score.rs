@@ -4,6 +4,7 @@ use berth_physics::{Band, Bands};
 use serde::Serialize;
 
 use crate::Figures;
+use crate::case::FIGURES;
 
 /// The share of measurements that a band covers.
 const COVERAGE: f64 = 0.8;
@@ -23,11 +24,13 @@ pub struct Scores {
     pub ttft: Option<Score>,
     pub tpot: Option<Score>,
     pub throughput: Option<Score>,
+    pub ttft_p99: Option<Score>,
+    pub tpot_p99: Option<Score>,
 }
 
-/// Measured over predicted, for TTFT, TPOT and throughput.
+/// Measured over predicted, for TTFT, TPOT, throughput, p99 TTFT and p99 TPOT.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ratios(pub [Option<f64>; 3]);
+pub(crate) struct Ratios(pub [Option<f64>; FIGURES]);
 
 impl Ratios {
     pub(crate) fn of(measured: Figures, predicted: Figures) -> Self {
@@ -62,8 +65,9 @@ impl Score {
 
 impl Scores {
     pub(crate) fn of(ratios: &[Ratios]) -> Self {
-        let [ttft, tpot, throughput] = [0, 1, 2].map(|i| Score::of(ratios.iter().filter_map(|row| row.0[i])));
-        Self { ttft, tpot, throughput }
+        let [ttft, tpot, throughput, ttft_p99, tpot_p99] =
+            std::array::from_fn(|figure| Score::of(ratios.iter().filter_map(|row| row.0[figure])));
+        Self { ttft, tpot, throughput, ttft_p99, tpot_p99 }
     }
 }
 

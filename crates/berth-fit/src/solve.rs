@@ -2,7 +2,7 @@
 
 const MOST_ROUNDS: usize = 60;
 /// A round that lowers the cost by less than this share of it is the last.
-const TOLERANCE: f64 = 1e-5;
+const TOLERANCE: f64 = 3e-5;
 const DIFFERENCE: f64 = 1e-5;
 const MOST_DAMPING: f64 = 1e8;
 
@@ -88,7 +88,11 @@ impl<F: Fn(&[f64]) -> Vec<Residual>> Problem<'_, F> {
         let columns: Matrix = (0..point.len()).map(column).collect();
         let errors: Vec<f64> =
             here.iter().zip(&roots).map(|(residual, root)| root * residual.error).collect();
-        let curvature = columns.iter().map(|a| columns.iter().map(|b| dot(a, b)).collect()).collect();
+        let mut curvature = vec![vec![0.0; columns.len()]; columns.len()];
+        for (i, j) in (0..columns.len()).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+            curvature[i][j] = dot(&columns[i], &columns[j]);
+            curvature[j][i] = curvature[i][j];
+        }
         (curvature, columns.iter().map(|column| dot(column, &errors)).collect())
     }
 

@@ -189,6 +189,7 @@ impl Measurements {
             Load::Burst { concurrency } => Load::Burst { concurrency: each(concurrency.into()) },
             Load::Closed { concurrency } => Load::Closed { concurrency: each(concurrency.into()) },
             Load::Poisson { rate_rps } => Load::Poisson { rate_rps: rate_rps / replicas },
+            Load::Constant { rate_rps } => Load::Constant { rate_rps: rate_rps / replicas },
         };
         Ok(Case {
             length_spread: run.has_equal_lengths().then_some(0.0),
@@ -197,6 +198,7 @@ impl Measurements {
                 ttft_ms: run.mean_ttft_ms,
                 tpot_ms: run.mean_tpot_ms.filter(|_| run.contradicting_tpot_ms.is_none()),
                 output_tok_s: run.output_tok_s.map(|rate| rate / replicas),
+                ..Figures::default()
             },
             source: run.tool.to_owned(),
             ..subject.case(lengths, load)

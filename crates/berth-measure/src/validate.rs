@@ -88,7 +88,7 @@ pub fn validate(measurements: &Measurements, profile: &Profile, known: Known) ->
     }
     let mut servers = Vec::new();
     for cells in groups {
-        let (_, replica) = cells[0].case.launched(profile).map_err(Error::new)?;
+        let replica = cells[0].case.launched(profile).map_err(Error::new)?.serving;
         let server = Server { cells: &cells, replica: &replica, known };
         let mut checks = vec![server.bandwidth()];
         checks.extend(server.kv());

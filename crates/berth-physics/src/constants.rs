@@ -53,6 +53,27 @@ constants! {
     SequenceUs "sequence_us",
     FrontEndMs "front_end_ms",
     TokenizeUs "tokenize_us",
+    ReadFactor "read_factor",
+    ComputeFactor "compute_factor",
+    IntakeUs "intake_us",
+    FlopPicojoules "flop_picojoules",
+    ComputeOverlap "compute_overlap",
+    WeightOnlySpeed "weight_only_speed",
+    ExpertImbalance "expert_imbalance",
+    LatentDecodeSpeed "latent_decode_speed",
+    MixedKvShare "mixed_kv_share",
+    SparseLayerUs "sparse_layer_us",
+    NetworkDispatchUs "network_dispatch_us",
+    ExpertLaunchUs "expert_launch_us",
+    LatentLaunchUs "latent_launch_us",
+    SparseLaunchUs "sparse_launch_us",
+    GraphLaunchShare "graph_launch_share",
+    HostFloorUs "host_floor_us",
+    DraftUs "draft_us",
+    DraftSequenceUs "draft_sequence_us",
+    HandoverMs "handover_ms",
+    GatherSteps "gather_steps",
+    SlowFrontEndMs "slow_front_end_ms",
 }
 
 impl Constant {
@@ -68,8 +89,9 @@ impl Constant {
         match self {
             BandwidthEfficiency | FourBitReadSpeed | ComputeEfficiency | AttentionSpeed | ExpertSpeed
             | RoutingSpread | LinkEfficiency | PcieEfficiency => (1e-5, 1.0),
-            LowPrecisionGain => (0.0, 1.0),
-            KvReadSpeed | VendorKernelFactor => (1e-4, 1e4),
+            WeightOnlySpeed => (1e-5, 1.0),
+            LowPrecisionGain | ComputeOverlap | GraphLaunchShare => (0.0, 1.0),
+            ReadFactor | ComputeFactor | KvReadSpeed | LatentDecodeSpeed | VendorKernelFactor => (1e-4, 1e4),
             GraphTokens => (1.0, 1e7),
             _ => (0.0, 1e7),
         }
@@ -81,16 +103,40 @@ impl Constant {
 pub struct Constants([f64; Constant::COUNT]);
 
 impl Constants {
-    /// Takes each constant from the last parameter that applies; `value` is given its index in
-    /// [`Parameter::all`].
-    pub fn resolve(silicon: &Silicon, engine: Engine, value: impl Fn(usize) -> f64) -> Self {
+    /// Takes each constant from the last parameter that applies and has a value; `value` is given its
+    /// index in [`Parameter::all`].
+    pub fn resolve(silicon: &Silicon, engine: Engine, value: impl Fn(usize) -> Option<f64>) -> Self {
         let mut constants = Self([0.0; Constant::COUNT]);
         for (index, parameter) in Parameter::all().iter().enumerate() {
-            if parameter.applies_to(silicon, engine) {
-                constants[parameter.constant] = value(index);
+            if parameter.applies_to(silicon, engine)
+                && let Some(value) = value(index)
+            {
+                constants[parameter.constant] = value;
             }
         }
+        constants.limit_by_power(silicon);
+        // The efficiencies that leave here are the chip's own, so a calibration can replace them outright.
+        for (efficiency, factor) in [
+            (Constant::BandwidthEfficiency, Constant::ReadFactor),
+            (Constant::ComputeEfficiency, Constant::ComputeFactor),
+        ] {
+            constants[efficiency] = (constants[efficiency] * constants[factor]).min(1.0);
+        }
         constants
+    }
+
+    /// A chip lowers its clocks when arithmetic would draw more than its power limit. The time of an
+    /// operation is a smooth maximum of what the clocks and what the limit allow.
+    fn limit_by_power(&mut self, silicon: &Silicon) {
+        /// A chip whose limit is not published is taken to have a card's usual one, or more if it
+        /// would otherwise do more for each watt than recent data-centre parts.
+        const USUAL_WATTS: f64 = 300.0;
+        const USUAL_TFLOPS_PER_WATT: f64 = 1.4;
+        let watts = silicon.tdp_w.unwrap_or(USUAL_WATTS.max(silicon.bf16_tflops / USUAL_TFLOPS_PER_WATT));
+        let tflops_per_watt = silicon.bf16_tflops / watts;
+        let share_of_limit = self[Constant::FlopPicojoules] * tflops_per_watt;
+        let efficiency = self[Constant::ComputeEfficiency];
+        self[Constant::ComputeEfficiency] = efficiency / (efficiency * share_of_limit).hypot(1.0);
     }
 }
 
@@ -117,6 +163,12 @@ pub struct Parameter {
     pub start: f64,
     pub min: f64,
     pub max: f64,
+    /// How firmly a fit holds it at its start, relative to most parameters.
+    pub stiffness: f64,
+    /// The first version of the profile format that has it.
+    pub(crate) since: u32,
+    /// What earlier profiles imply, which turns its term off. Without that they skip it.
+    pub(crate) before: Option<f64>,
     meaning: String,
     scope: Option<Scope>,
 }
@@ -126,6 +178,8 @@ pub struct Parameter {
 struct Scope {
     families: Vec<String>,
     keys: Vec<String>,
+    /// Accelerators that are left out although their family is in.
+    but_keys: Vec<String>,
     any_but_gpus: bool,
     engines: Vec<EngineKind>,
     /// Releases before these.
@@ -139,7 +193,7 @@ impl Scope {
     }
 
     fn has_silicon(&self, silicon: &Silicon) -> bool {
-        self.families.contains(&silicon.family)
+        (self.families.contains(&silicon.family) && !self.but_keys.contains(&silicon.key))
             || self.keys.contains(&silicon.key)
             || (self.any_but_gpus && silicon.class != SiliconClass::Gpu)
     }
@@ -159,34 +213,56 @@ struct Entry {
     #[serde(default)]
     meaning: String,
     range: Range,
+    #[serde(default)]
+    since: u32,
+    before: Option<f64>,
+    /// The entry also stands for one with this range for each accelerator of the catalog.
+    each_silicon: Option<Range>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 struct Range {
     start: f64,
     min: f64,
     max: f64,
+    #[serde(default = "one")]
+    stiffness: f64,
+}
+
+fn one() -> f64 {
+    1.0
 }
 
 static FILE: LazyLock<File> = LazyLock::new(|| {
     toml::from_str(include_str!("../data/constants.toml")).expect("constants.toml is valid")
 });
 
-static PARAMETERS: LazyLock<Vec<Parameter>> = LazyLock::new(|| {
-    let parameter = |entry: &Entry| Parameter {
-        key: match &entry.scope {
-            Some(scope) => format!("{}.{scope}", entry.constant.name()),
-            None => entry.constant.name().to_owned(),
-        },
-        constant: entry.constant,
-        start: entry.range.start,
-        min: entry.range.min,
-        max: entry.range.max,
-        meaning: entry.meaning.clone(),
-        scope: entry.scope.as_ref().map(|name| FILE.scopes[name].clone()),
-    };
-    FILE.parameter.iter().map(parameter).collect()
-});
+static PARAMETERS: LazyLock<Vec<Parameter>> =
+    LazyLock::new(|| FILE.parameter.iter().flat_map(Entry::parameters).collect());
+
+impl Entry {
+    fn parameters(&self) -> Vec<Parameter> {
+        let name = self.constant.name();
+        let parameter = |scope: Option<(&String, Scope)>, range: Range| Parameter {
+            key: scope.as_ref().map_or(name.to_owned(), |(scope, _)| format!("{name}.{scope}")),
+            constant: self.constant,
+            start: range.start,
+            min: range.min,
+            max: range.max,
+            stiffness: range.stiffness,
+            since: self.since,
+            before: self.before,
+            meaning: self.meaning.clone(),
+            scope: scope.map(|(_, scope)| scope),
+        };
+        let own = parameter(self.scope.as_ref().map(|scope| (scope, FILE.scopes[scope].clone())), self.range);
+        let of_chip = |Silicon { key, .. }: &Silicon| {
+            let scope = Scope { keys: vec![key.clone()], ..Scope::default() };
+            Some(parameter(Some((key, scope)), self.each_silicon?))
+        };
+        std::iter::once(own).chain(Silicon::catalog().iter().filter_map(of_chip)).collect()
+    }
+}
 
 impl Parameter {
     pub fn all() -> &'static [Self] {

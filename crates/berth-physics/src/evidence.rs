@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A feature without measurements is taken to add an independent error of this factor.
-const UNMEASURED_FACTOR: f64 = 1.2;
+/// The share of real runs that the slow end covers unless the user asks for another.
+pub const DEFAULT_CONFIDENCE: f64 = 0.9;
 
 /// The ratios of measured to predicted between which 80% of measurements lie.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,11 @@ const UNMEASURED_FACTOR: f64 = 1.2;
 pub struct Band {
     pub low: f64,
     pub high: f64,
+}
+
+/// Adds an independent error to a factor of at least 1: their logarithms add in quadrature.
+pub(crate) fn combined(ratio: f64, factor: f64) -> f64 {
+    ratio.ln().hypot(factor.ln()).exp()
 }
 
 impl Band {
@@ -22,10 +27,14 @@ impl Band {
         (self.low..=self.high).contains(&ratio)
     }
 
-    /// Adds an independent error: logarithms add in quadrature.
+    /// With an independent error of this factor on both sides.
     pub fn widened(self, factor: f64) -> Self {
-        let reach = |ratio: f64| ratio.ln().hypot(factor.ln()).exp();
-        Self { low: 1.0 / reach(self.low), high: reach(self.high) }
+        Self { low: 1.0 / combined(self.low, factor), high: combined(self.high, factor) }
+    }
+
+    /// For errors whose logarithms are `scale` times as large.
+    pub(crate) fn scaled(self, scale: f64) -> Self {
+        Self { low: self.low.powf(scale), high: self.high.powf(scale) }
     }
 
     pub(crate) fn is_valid(self) -> bool {
@@ -52,7 +61,7 @@ impl Bands {
     }
 }
 
-/// The measurements of one accelerator.
+/// Some measured runs, and how well they are predicted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Support {
     pub rows: u32,
@@ -63,34 +72,48 @@ pub struct Support {
 /// What stands behind a prediction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
+    /// The runs of similar models on this accelerator, or all its runs if none is similar.
     #[serde(flatten)]
     pub support: Support,
     /// The user's own measurements of this accelerator are among them.
     pub calibrated: bool,
     pub bands: Bands,
-    /// Features in use that no measurement covers; each has widened the bands.
+    /// What the prediction extrapolates to, because no run covers it. Each has widened the bands.
     pub unmeasured: Vec<String>,
+    /// Real steps take at most this many times their predicted time in nine runs of ten.
+    pub step_factor: f64,
+    /// The share of real runs that [`Evidence::slowdown`] is to cover.
+    pub confidence: f64,
 }
 
 impl Evidence {
+    /// Whether real runs cover the deployment, with nothing extrapolated.
     pub fn is_measured(&self) -> bool {
-        self.support.rows > 0
+        self.support.rows > 0 && self.unmeasured.is_empty()
     }
 
     pub fn tag(&self) -> &'static str {
         if self.is_measured() { "MEASURED" } else { "prior" }
     }
 
-    /// How much slower than predicted steps are at the slow end of the band.
+    /// How much slower than predicted steps are at the slow end. The logarithm of the error is taken
+    /// to be logistic, which has the heavy tails of the measured errors, and to have its median at zero.
     pub fn slowdown(&self) -> f64 {
-        self.bands.tpot.high
+        let log_odds = |share: f64| (share / (1.0 - share)).ln();
+        self.step_factor.powf(log_odds(self.confidence) / log_odds(DEFAULT_CONFIDENCE))
     }
 
-    /// Notes a feature that no measurement covers, and widens the bands for it.
-    pub fn add_unmeasured(&mut self, feature: &str) {
-        if !self.unmeasured.iter().any(|known| known == feature) {
-            self.unmeasured.push(feature.to_owned());
-            self.bands = self.bands.widened(UNMEASURED_FACTOR);
+    /// Adds an independent error of this factor.
+    pub(crate) fn widen(&mut self, factor: f64) {
+        self.bands = self.bands.widened(factor);
+        self.step_factor = combined(self.step_factor, factor);
+    }
+
+    /// Names something that no run covers, and adds an error of `factor` for it.
+    pub fn extrapolate(&mut self, name: &str, factor: f64) {
+        if !self.unmeasured.iter().any(|known| known == name) {
+            self.unmeasured.push(name.to_owned());
+            self.widen(factor);
         }
     }
 }

@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 pub const MAX_CHIPS: u32 = 1024;
 /// The largest batch limit, context, block or stated cache, in sequences or tokens.
 const MAX_COUNT: u64 = 1_000_000_000;
+/// What an operator tries when a model does not fit: higher memory fractions, and lower limits for each rank.
+const FALLBACK_FRACTIONS: [f64; 2] = [0.95, 0.99];
+const FALLBACK_SEQUENCES: u32 = 128;
+const FALLBACK_TOKENS: u32 = 2048;
+const SGLANG_SPECULATING_SEQUENCES: u32 = 48;
 /// 400 Gb/s for each chip.
 const DEFAULT_NODE_LINK_GB_S: f64 = 50.0;
 
@@ -106,6 +111,65 @@ impl Layout {
         self.tp.saturating_mul(self.pp)
     }
 
+    /// The layout that a prefill replica in front of this one starts from: the same engine, types and
+    /// context, with the engine's own batch limits and no split by pipeline or experts.
+    pub fn for_prefill(&self) -> Self {
+        let (max_num_seqs, max_num_batched_tokens, kv_cache_tokens) = (None, None, None);
+        Self {
+            pp: 1,
+            ep: 1,
+            dp_attention: false,
+            max_num_seqs,
+            max_num_batched_tokens,
+            kv_cache_tokens,
+            ..*self
+        }
+    }
+
+    /// This layout with a draft. SGLang then lowers its batch limit, unless one is stated.
+    pub fn for_speculation(&self) -> Self {
+        let lowered = (self.engine.kind == EngineKind::Sglang).then_some(SGLANG_SPECULATING_SEQUENCES);
+        Self { max_num_seqs: self.max_num_seqs.or(lowered), ..*self }
+    }
+
+    /// What an operator tries, in order, when this layout does not start: each changes only settings
+    /// that it leaves open, and comes with the changes in words.
+    pub fn fallbacks(&self) -> Vec<(Self, String)> {
+        let mut tried = (*self, Vec::new());
+        let mut fallbacks = Vec::new();
+        let mut also = |is_open: bool, flag: &'static str, value: String, change: &dyn Fn(&mut Self)| {
+            if is_open {
+                change(&mut tried.0);
+                tried.1.retain(|(changed, _)| *changed != flag);
+                tried.1.push((flag, value));
+                let flags: Vec<_> = tried.1.iter().map(|(flag, value)| format!("--{flag} {value}")).collect();
+                fallbacks.push((tried.0, flags.join(" ")));
+            }
+        };
+        let ranks = if self.dp_attention { self.tp } else { 1 };
+        let (sequences, tokens) = (FALLBACK_SEQUENCES * ranks, FALLBACK_TOKENS * ranks);
+        let [raised, highest] = FALLBACK_FRACTIONS;
+        let fraction_is_open = self.gpu_memory_utilization.is_none();
+        also(fraction_is_open, "gpu-memory-utilization", raised.to_string(), &|layout| {
+            layout.gpu_memory_utilization = Some(raised);
+        });
+        also(
+            self.max_num_batched_tokens.is_none(),
+            "max-num-batched-tokens",
+            tokens.to_string(),
+            &|layout| {
+                layout.max_num_batched_tokens = Some(tokens);
+            },
+        );
+        also(self.max_num_seqs.is_none(), "max-num-seqs", sequences.to_string(), &|layout| {
+            layout.max_num_seqs = Some(sequences);
+        });
+        also(fraction_is_open, "gpu-memory-utilization", highest.to_string(), &|layout| {
+            layout.gpu_memory_utilization = Some(highest);
+        });
+        fallbacks
+    }
+
     /// Refuses values that make no sense whatever the model and accelerator.
     pub fn check(&self) -> Result<(), Unrunnable> {
         let refuse = |message: String| Err(Unrunnable::Invalid(message));
@@ -145,7 +209,11 @@ impl Layout {
     pub(crate) fn resolve(&self, model: &Model, silicon: &Silicon) -> Result<Settings, Unrunnable> {
         let defaults = self.engine.defaults(silicon);
         let per_node = if silicon.link == Link::None { 1 } else { silicon.chips_per_node.max(1) };
-        let max_num_batched_tokens = self.max_num_batched_tokens.unwrap_or(defaults.max_num_batched_tokens);
+        // SGLang divides its batch limits among data-parallel ranks, and the others give them to each.
+        let for_each_rank = self.dp_attention && self.engine.kind != EngineKind::Sglang;
+        let ranks = if for_each_rank { self.tp } else { 1 };
+        let max_num_batched_tokens =
+            self.max_num_batched_tokens.unwrap_or(ranks * defaults.max_num_batched_tokens);
         let default_fraction = match self.engine.kind {
             EngineKind::Sglang if self.engine.release() >= SglangShape::FIRST_RELEASE => SglangShape {
                 tp: self.tp,
@@ -168,7 +236,7 @@ impl Layout {
             weight_dtype: model.weight_dtype(),
             kv_dtype: self.kv_dtype.or(model.kv_dtype).unwrap_or(model.dtype),
             gpu_memory_utilization: self.gpu_memory_utilization.unwrap_or(default_fraction),
-            max_num_seqs: self.max_num_seqs.unwrap_or(defaults.max_num_seqs),
+            max_num_seqs: self.max_num_seqs.unwrap_or(ranks * defaults.max_num_seqs),
             max_num_batched_tokens,
             max_model_len: self.max_model_len.unwrap_or(model.context_tokens),
             block_size: self.block_size.unwrap_or(defaults.block_tokens),
@@ -229,7 +297,8 @@ impl Settings {
                     "vLLM spreads experts over all {tp} chips or not at all; use ep 1 or {tp}"
                 ));
             }
-            Some(experts) if !experts.count.is_multiple_of(ep) => {
+            // Under data-parallel attention a load balancer fills the ranks up with copies of busy experts.
+            Some(experts) if !experts.count.is_multiple_of(ep) && !self.dp_attention => {
                 return Err(format!("ep {ep} does not divide the model's {} experts", experts.count));
             }
             _ => {}

@@ -11,15 +11,17 @@ mod paging;
 mod pool;
 mod profile;
 mod refusals;
+mod regime;
 mod replica;
 mod shard;
 mod step;
 
 pub use constants::{Constant, Constants, Parameter};
-pub use evidence::{Band, Bands, Evidence, Support};
+pub use evidence::{Band, Bands, DEFAULT_CONFIDENCE, Evidence, Support};
 pub use layout::{Layout, MAX_CHIPS, Settings, Unrunnable};
 pub use memory::Memory;
 pub use pool::{KvPool, StatePool};
 pub use profile::{Calibration, Profile, Setup};
+pub use regime::{Experience, MeasuredRegime, Mechanism, Regime};
 pub use replica::{LoneRequest, Replica};
 pub use step::{Batch, StepCost, StepProgram, Terms, Work};

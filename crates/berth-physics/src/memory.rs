@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use berth_catalog::{Dtype, EngineKind, Model, Silicon, SiliconClass};
+use berth_catalog::{Dtype, EngineKind, Link, Model, Silicon, SiliconClass};
 use serde::{Deserialize, Serialize};
 
 use crate::paging::Paging;
@@ -20,6 +20,7 @@ pub(crate) struct Facts {
     context_gib: f64,
     workspace_gib: f64,
     collective_gib: f64,
+    pcie_collective_gib: f64,
     graphs_gib: f64,
     graphs_from: (u32, u32),
     pub(crate) vllm: VllmFacts,
@@ -104,15 +105,25 @@ fn weights_bytes(model: &Model, shard: &Shard, settings: &Settings) -> f64 {
     layers * stage_share(model, settings) + ends + rotary_table
 }
 
+/// A draft's weights over the model's. A draft is at least one more layer. A dearer one is a small dense
+/// model, whose share of a step's time is its share of the weights that a token uses.
+fn draft_share(model: &Model, draft_cost: f64) -> f64 {
+    let active_share = model.active_params() as f64 / model.total_params().max(1) as f64;
+    (draft_cost * active_share).max(1.0 / f64::from(model.layers))
+}
+
 /// The peak of the engine's trial step. That is a layer's activations at the token budget or, in vLLM, the
 /// sampler's copies of the logits at the batch limit together with the experts' workspace, which stays.
 fn activations_bytes(model: &Model, settings: &Settings) -> f64 {
     let hidden = f64::from(model.hidden_size);
-    let tokens = f64::from(settings.max_num_batched_tokens);
+    // Under data-parallel attention a rank has its share of the tokens and of the sequences.
+    let tokens = f64::from(settings.chunk_tokens());
+    let sequences = f64::from(settings.max_num_seqs.div_ceil(settings.attention_dp()));
     let bytes = |numbers_per_token: f64| tokens * numbers_per_token * model.dtype.bytes();
     let routed = model.experts.map_or(0.0, |experts| {
         let input = experts.latent_width.map_or(hidden, f64::from);
-        f64::from(experts.per_token) * (3.0 * f64::from(experts.width) / f64::from(settings.tp) + input)
+        f64::from(experts.per_token)
+            * (3.0 * f64::from(experts.width) / f64::from(settings.attention_tp()) + input)
     });
     let mlp = 3.0 * f64::from(model.mlp_width) / f64::from(settings.attention_tp());
     let layer = bytes(6.0 * hidden + mlp.max(routed));
@@ -122,7 +133,7 @@ fn activations_bytes(model: &Model, settings: &Settings) -> f64 {
     let facts = &FACTS.vllm;
     let sorts = settings.engine.version.is_some_and(|version| version < facts.lean_sampler_from);
     let logit_bytes = if sorts { facts.sorted_logit_bytes } else { facts.logit_bytes };
-    let logits = f64::from(settings.max_num_seqs).min(tokens) * f64::from(model.vocab_size) * logit_bytes;
+    let logits = sequences.min(tokens) * f64::from(model.vocab_size) * logit_bytes;
     layer.max(logits + bytes(routed))
 }
 
@@ -137,12 +148,24 @@ struct Budget {
 }
 
 impl Budget {
-    fn of(model: &Model, shard: &Shard, silicon: &Silicon, settings: &Settings) -> Self {
-        let weights_bytes = weights_bytes(model, shard, settings);
+    fn of(
+        model: &Model,
+        shard: &Shard,
+        silicon: &Silicon,
+        settings: &Settings,
+        draft_cost: Option<f64>,
+    ) -> Self {
+        let draft_share = draft_cost.map_or(0.0, |cost| draft_share(model, cost));
+        let weights_bytes = weights_bytes(model, shard, settings) * (1.0 + draft_share);
         let activations_bytes = activations_bytes(model, settings);
         // A CPU has none of a GPU's overheads.
         let gib = if silicon.class == SiliconClass::Cpu { 0.0 } else { GIB };
-        let collectives = if settings.chips() > 1 { FACTS.collective_gib * gib } else { 0.0 };
+        let collectives = gib
+            * match (settings.chips(), silicon.link_for(settings.chips()).0) {
+                (1, _) => 0.0,
+                (_, Link::Pcie) => FACTS.pcie_collective_gib,
+                _ => FACTS.collective_gib,
+            };
         let has_graphs = settings.engine.version.is_none_or(|version| version >= FACTS.graphs_from);
         let graphs = if has_graphs { FACTS.graphs_gib * gib } else { 0.0 };
         let libraries = FACTS.workspace_gib * gib + collectives;
@@ -196,12 +219,14 @@ pub(crate) fn size(
     silicon: &Silicon,
     layout: &Layout,
     settings: &mut Settings,
+    draft_cost: Option<f64>,
 ) -> Result<(Memory, KvPool), Unrunnable> {
     let shard = Shard::of(model, settings);
-    let budget = Budget::of(model, &shard, silicon, settings);
-    let Paging { mut pool, unit_bytes, slot_bytes } = Paging::of(model, &shard, settings, layout);
+    let budget = Budget::of(model, &shard, silicon, settings, draft_cost);
+    let Paging { mut pool, unit_bytes, slot_bytes } = Paging::of(model, &shard, silicon, settings, layout);
     let stage = stage_share(model, settings);
-    let unit_bytes = unit_bytes * stage;
+    // A draft keeps a cache of its own, of about one layer.
+    let unit_bytes = unit_bytes * (stage + draft_cost.map_or(0.0, |_| 1.0 / f64::from(model.layers)));
     let stated_units = layout.kv_cache_tokens.map(|tokens| stated_units(&pool, tokens, settings));
 
     let mut state_pool_bytes = 0.0;

@@ -1,6 +1,6 @@
 //! How each engine lays out the cache of a model that has window layers or recurrent layers.
 
-use berth_catalog::{EngineKind, Model};
+use berth_catalog::{EngineKind, Model, Silicon, SiliconClass};
 
 use crate::memory::FACTS;
 use crate::pool::{KvPool, StatePool, TokenCount};
@@ -20,7 +20,17 @@ pub(crate) struct Paging {
 }
 
 impl Paging {
-    pub(crate) fn of(model: &Model, shard: &Shard, settings: &Settings, layout: &Layout) -> Self {
+    pub(crate) fn of(
+        model: &Model,
+        shard: &Shard,
+        silicon: &Silicon,
+        settings: &Settings,
+        layout: &Layout,
+    ) -> Self {
+        // On a TPU a window layer keeps every token, as the load at which a real server's cache fills shows.
+        if silicon.class == SiliconClass::Tpu && model.recurrent.is_none() {
+            return Self::one_pool(model, &Shard { window_bytes_per_token: 0.0, ..*shard }, settings);
+        }
         let plain = Self::one_pool(model, shard, settings);
         let caches_prefixes = !layout.without_prefix_cache;
         match settings.engine.kind {

@@ -8,10 +8,15 @@ use berth_catalog::{Dtype, Engine, EngineKind, Silicon};
 use berth_files::{Error, Result, did_you_mean, excerpt, parse_json};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bands, Constant, Constants, Evidence, Parameter, Support};
+use crate::{
+    Bands, Constant, Constants, DEFAULT_CONFIDENCE, Evidence, Experience, Mechanism, Parameter, Regime,
+    Support, regime,
+};
 
 const FORMAT: &str = "berth-profile";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A profile of version 1 has no [`Experience`]. It takes every mechanism to add an error of this factor.
+const VERSION_1_EXTRAPOLATION_FACTOR: f64 = 1.2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,11 +25,14 @@ pub struct Profile {
     version: u32,
     /// By [`Parameter::key`]; a parameter that is absent has its starting value.
     pub values: BTreeMap<String, f64>,
-    /// Bands for an accelerator with measurements, and for one without.
+    /// Bands for a measured regime of average error, and for an accelerator without measurements.
     pub measured: Bands,
     pub prior: Bands,
     /// By accelerator.
     pub support: BTreeMap<String, Support>,
+    /// Absent in version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experience: Option<Experience>,
     /// At most one for each accelerator.
     pub calibrations: Vec<Calibration>,
 }
@@ -83,7 +91,7 @@ impl Profile {
                 Error::new("not a profile").remedy("`berth calibrate` and `berth fit` write one with --out")
             );
         }
-        if let Some(version @ 2..) = stamp.version {
+        if let Some(version) = stamp.version.filter(|&version| version > VERSION) {
             let cause = format!("the profile is version {version}, and this berth reads up to {VERSION}");
             return Err(Error::new(cause).remedy("upgrade berth"));
         }
@@ -118,6 +126,9 @@ impl Profile {
         if bands.any(|band| !band.is_valid()) {
             return Err(Error::new("a band needs `low` from 0.001 to 1 and `high` from 1 to 1,000"));
         }
+        if self.experience.as_ref().is_some_and(|experience| !experience.is_valid()) {
+            return Err(Error::new("`experience` needs factors from 1 to 10, and positive sizes and errors"));
+        }
         Ok(())
     }
 
@@ -126,7 +137,10 @@ impl Profile {
     }
 
     pub fn constants(&self, silicon: &Silicon, engine: Engine) -> Constants {
-        let mut constants = Constants::resolve(silicon, engine, |index| self.value(&Parameter::all()[index]));
+        let mut constants = Constants::resolve(silicon, engine, |index| {
+            let parameter = &Parameter::all()[index];
+            if self.version < parameter.since { parameter.before } else { Some(self.value(parameter)) }
+        });
         for (&constant, &value) in self.calibration(&silicon.key).into_iter().flat_map(|own| &own.constants) {
             constants[constant] = value;
         }
@@ -156,14 +170,62 @@ impl Profile {
 
     /// For any deployment on this accelerator; [`crate::Replica::evidence`] is for a particular one.
     pub fn evidence(&self, silicon: &Silicon) -> Evidence {
-        let own = self.calibration(&silicon.key).map(|own| own.support).filter(|support| support.rows > 0);
-        let general = self.support.get(&silicon.key).copied();
-        Evidence {
+        self.evidence_on(&silicon.key, 1.0)
+    }
+
+    /// With errors `scale` times those of the average run.
+    fn evidence_on(&self, silicon: &str, scale: f64) -> Evidence {
+        let own = self.calibration(silicon).map(|own| own.support).filter(|support| support.rows > 0);
+        let general = self.support.get(silicon).copied();
+        let bands = if general.is_some() || self.experience.is_some() { self.measured } else { self.prior };
+        let step_factor = self.experience.as_ref().map_or(bands.tpot.high, |known| known.step_factor);
+        let mut evidence = Evidence {
             support: own.or(general).unwrap_or_default(),
             calibrated: own.is_some(),
-            bands: if general.is_some() { self.measured } else { self.prior },
+            bands: regime::scaled(bands, scale),
             unmeasured: Vec::new(),
+            step_factor: step_factor.powf(scale),
+            confidence: DEFAULT_CONFIDENCE,
+        };
+        if let Some(experience) = self.experience.as_ref().filter(|_| general.is_none()) {
+            evidence.widen(experience.new_silicon_factor);
         }
+        evidence
+    }
+
+    /// From the runs near `regime`, or from the user's own where they are of this very `setup`.
+    pub fn evidence_for(&self, regime: &Regime, setup: &Setup) -> Evidence {
+        let experience = self.experience.as_ref();
+        let scale = experience.map_or(1.0, |experience| experience.error_scale(regime));
+        let mut evidence = self.evidence_on(&regime.silicon, scale);
+        let calibration = self.calibration(&regime.silicon).filter(|own| own.setups.contains(setup));
+        let own_bands = calibration.and_then(|own| own.bands);
+        if let Some(bands) = own_bands {
+            (evidence.bands, evidence.step_factor) = (bands, bands.tpot.high);
+        } else if let Some(experience) = experience.filter(|_| self.support.contains_key(&regime.silicon)) {
+            if let Some(similar) = experience.support(regime).filter(|_| !evidence.calibrated) {
+                evidence.support = similar;
+            }
+            for gap in experience.gaps_on_silicon(regime) {
+                evidence.extrapolate(&gap, experience.extrapolation_factor);
+            }
+        }
+        for &mechanism in &regime.mechanisms {
+            // A setup is one replica, so its runs cover every mechanism but those of a whole fleet.
+            let calibrated =
+                own_bands.is_some() && !matches!(mechanism, Mechanism::Split | Mechanism::Speculation);
+            if !calibrated && !experience.is_some_and(|experience| experience.covers(mechanism)) {
+                evidence.extrapolate(mechanism.name(), self.extrapolation_factor());
+            } else if !calibrated && own_bands.is_some() {
+                evidence.widen(self.extrapolation_factor());
+            }
+        }
+        evidence
+    }
+
+    /// The independent error of something that no run covers.
+    pub fn extrapolation_factor(&self) -> f64 {
+        self.experience.as_ref().map_or(VERSION_1_EXTRAPOLATION_FACTOR, |known| known.extrapolation_factor)
     }
 }
 

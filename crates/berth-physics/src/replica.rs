@@ -1,13 +1,13 @@
 //! One model on some chips under one engine.
 
-use berth_catalog::{EngineKind, Link, Model, Silicon};
+use berth_catalog::{EngineKind, Model, Silicon};
 use berth_files::thousands;
 use serde::Serialize;
 
 use crate::step::Hardware;
 use crate::{
-    Batch, Constants, Evidence, KvPool, Layout, MAX_CHIPS, Memory, Profile, Settings, Setup, StepCost,
-    Unrunnable, Work, memory,
+    Batch, Constants, Evidence, KvPool, Layout, MAX_CHIPS, Mechanism, Memory, Profile, Regime, Settings,
+    Setup, StepCost, Unrunnable, Work, memory,
 };
 
 /// A layout that the engine can run, with everything that follows from it.
@@ -23,6 +23,8 @@ pub struct Replica {
     pub cost: StepCost,
     pub evidence: Evidence,
     hardware: Hardware,
+    /// The tokens that a draft proposes in each step, and its cost for one.
+    draft: Option<(u32, f64)>,
 }
 
 /// The latency of one request on an idle server.
@@ -60,7 +62,7 @@ impl Replica {
         layout.check()?;
         let model = layout.weight_dtype.map_or_else(|| model.clone(), |dtype| model.with_weight_dtype(dtype));
         let mut settings = layout.resolve(&model, silicon)?;
-        let (memory, pool) = memory::size(&model, silicon, layout, &mut settings)?;
+        let (memory, pool) = memory::size(&model, silicon, layout, &mut settings, None)?;
         let hardware = Hardware::of(&model, silicon, &settings);
         let constants = profile.constants(silicon, settings.engine);
         let mut replica = Self {
@@ -73,8 +75,9 @@ impl Replica {
             pool,
             constants,
             hardware,
+            draft: None,
         };
-        replica.weigh_evidence(profile);
+        replica.attest(profile, false);
         Ok(replica)
     }
 
@@ -145,30 +148,31 @@ impl Replica {
         }
     }
 
-    fn weigh_evidence(&mut self, profile: &Profile) {
-        let own = profile.calibration(&self.silicon.key).filter(|own| own.setups.contains(&self.setup()));
-        if let Some(bands) = own.and_then(|own| own.bands) {
-            self.evidence.bands = bands;
-            return;
-        }
-        let settings = &self.settings;
-        let over_pcie = settings.tp > 1 && self.silicon.link_for(settings.tp).0 == Link::Pcie;
-        let features = [
-            (over_pcie, "tensor parallelism over PCIe"),
-            (settings.pp > 1, "pipeline parallelism"),
-            (settings.nodes > settings.pp, "collectives between nodes"),
-            (settings.dp_attention, "data-parallel attention"),
-            (self.model.recurrent.is_some(), "recurrent layers"),
-            (self.model.attention.sparse.is_some(), "sparse attention"),
-        ];
-        for (_, feature) in features.into_iter().filter(|(used, _)| *used) {
-            self.evidence.add_unmeasured(feature);
-        }
+    pub fn regime(&self) -> Regime {
+        Regime::of(&self.model, &self.silicon, &self.settings)
+            .with(self.draft.map(|_| Mechanism::Speculation))
+    }
+
+    /// This replica with a draft that proposes `tokens` in each step, as [`StepCost::speculating`] has it.
+    /// The draft's weights and cache come out of the KV cache, unless `layout` states its size.
+    pub fn speculating(mut self, layout: &Layout, tokens: u32, draft_cost: f64) -> Result<Self, Unrunnable> {
+        self.draft = Some((tokens, draft_cost));
+        self.cost = self.cost_with(&self.constants);
+        (self.memory, self.pool) =
+            memory::size(&self.model, &self.silicon, layout, &mut self.settings, Some(draft_cost))?;
+        Ok(self)
+    }
+
+    /// Weighs the evidence again, for this replica as a part of a deployment that may be split.
+    pub fn attest(&mut self, profile: &Profile, is_split: bool) {
+        let regime = self.regime().with(is_split.then_some(Mechanism::Split));
+        self.evidence = profile.evidence_for(&regime, &self.setup());
     }
 
     /// The step cost under other constants, which is all that a fit changes.
     pub fn cost_with(&self, constants: &Constants) -> StepCost {
-        StepCost::new(&self.hardware, constants)
+        let cost = StepCost::new(&self.hardware, constants);
+        self.draft.map_or(cost, |(tokens, draft_cost)| cost.speculating(tokens, draft_cost))
     }
 
     /// How many requests of this length run at once: by the KV cache and the batch limit.

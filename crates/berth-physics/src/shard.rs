@@ -47,9 +47,13 @@ impl Shard {
             copied_params += kv_params * (1.0 / kv_split(&group, settings) - 1.0 / split);
         }
         let attention_share = (1.0 / split + copied_params / weights.attention.params.max(1.0)).min(1.0);
+        // Every rank holds as many experts, so some are copied where `ep` does not divide them.
+        let with_copies = model.experts.map_or(1.0, |experts| {
+            f64::from(experts.count.div_ceil(settings.ep)) * f64::from(settings.ep) / f64::from(experts.count)
+        });
         Self {
             dense: weights.attention.scaled(attention_share) + weights.mlp.scaled(1.0 / split),
-            experts: weights.experts.scaled(1.0 / f64::from(settings.tp)),
+            experts: weights.experts.scaled(with_copies / f64::from(settings.tp)),
             head: weights.head.scaled(1.0 / split),
             idle_bytes: weights.idle_bytes / split,
             kv_bytes_per_token,

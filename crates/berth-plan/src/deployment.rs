@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_catalog::{EngineKind, Model, Prices, Rental, Silicon};
 use berth_files::thousands;
-use berth_physics::{Evidence, Layout, Profile, Replica};
+use berth_physics::{Evidence, Layout, Profile, Replica, Unrunnable};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, within};
@@ -48,19 +48,9 @@ impl Group {
         Self { silicon: silicon.into(), layout, replicas }
     }
 
-    /// The layout that a prefill replica in front of this group starts from: the same engine, types and
-    /// context, with the engine's own batch limits and no split by pipeline or experts.
+    /// The layout that a prefill replica in front of this group starts from.
     pub fn prefill_layout(&self) -> Layout {
-        let (max_num_seqs, max_num_batched_tokens, kv_cache_tokens) = (None, None, None);
-        Layout {
-            pp: 1,
-            ep: 1,
-            dp_attention: false,
-            max_num_seqs,
-            max_num_batched_tokens,
-            kv_cache_tokens,
-            ..self.layout
-        }
+        self.layout.for_prefill()
     }
 }
 
@@ -127,8 +117,8 @@ impl Deployment {
         let serving = start(&self.serving, "--replicas")?;
         let prefill = self.prefill.as_ref().map(|group| start(group, "--prefill-replicas")).transpose()?;
         if let Some(prefill) = &prefill {
-            if !matches!(serving.settings.engine.kind, EngineKind::Vllm | EngineKind::Sglang) {
-                return Err(Error::new("a prefill/decode split needs --engine vllm or sglang"));
+            if serving.settings.engine.kind == EngineKind::LlamaCpp {
+                return Err(Error::new("a prefill/decode split needs --engine vllm, sglang or trtllm"));
             }
             if prefill.settings.kv_dtype != serving.settings.kv_dtype {
                 return Err(Error::new("both sides of a prefill/decode split need the same --kv-dtype"));
@@ -137,12 +127,26 @@ impl Deployment {
         Ok(Running::new(serving, prefill, &self.features, workload))
     }
 
+    /// One replica of `group`, with the draft if the group decodes.
+    fn with_any_context(&self, group: &Group) -> std::result::Result<Replica, Unrunnable> {
+        let decodes = self.prefill.as_ref().is_none_or(|prefill| !std::ptr::eq(prefill, group));
+        let draft = self.features.speculation.as_ref().filter(|_| decodes);
+        let layout = Layout { without_prefix_cache: !self.features.prefix_caching, ..group.layout };
+        let layout = if draft.is_some() { layout.for_speculation() } else { layout };
+        let mut replica = Replica::with_any_context(&self.model, &group.silicon, &layout, &self.profile)?;
+        if let Some(draft) = draft {
+            replica = replica.speculating(&layout, draft.draft_tokens, draft.draft_cost)?;
+        }
+        if draft.is_some() || self.prefill.is_some() {
+            replica.attest(&self.profile, self.prefill.is_some());
+        }
+        Ok(replica)
+    }
+
     /// One replica of `group` that takes a request of `longest` tokens.
     pub(crate) fn replica(&self, group: &Group, longest: u32) -> Result<Replica> {
         launch::check_engine_accepts(self, group)?;
-        let layout = Layout { without_prefix_cache: !self.features.prefix_caching, ..group.layout };
-        let mut replica = Replica::with_any_context(&self.model, &group.silicon, &layout, &self.profile)
-            .map_err(Error::new)?;
+        let mut replica = self.with_any_context(group).map_err(Error::new)?;
         let limit = group.layout.max_model_len.unwrap_or(self.model.context_tokens);
         if longest > limit {
             let (longest, limit) = (thousands(longest.into()), thousands(limit.into()));
@@ -194,7 +198,7 @@ pub(crate) struct Running {
     pub(crate) prefill: Option<Replica>,
     /// The traffic shares prefixes and the engine keeps them.
     pub(crate) caches_prefixes: bool,
-    /// Of the less certain group, widened for the deployment's features.
+    /// Of the less certain group, at the confidence that the features ask for.
     pub(crate) evidence: Evidence,
 }
 
@@ -209,17 +213,11 @@ impl Running {
         let wider =
             prefill.as_ref().filter(|prefill| prefill.evidence.slowdown() > serving.evidence.slowdown());
         let mut evidence = wider.unwrap_or(&serving).evidence.clone();
-        for replica in prefill.iter().chain([&serving]) {
-            replica.evidence.unmeasured.iter().for_each(|feature| evidence.add_unmeasured(feature));
+        for name in prefill.iter().chain([&serving]).flat_map(|replica| &replica.evidence.unmeasured) {
+            // The wider band already allows for the worse side, so the other's gaps are only named.
+            evidence.extrapolate(name, 1.0);
         }
-        let unmeasured = [
-            (caches_prefixes, "prefix caching"),
-            (prefill.is_some(), "prefill/decode disaggregation"),
-            (features.speculation.is_some(), "speculative decoding"),
-        ];
-        for (_, feature) in unmeasured.into_iter().filter(|(used, _)| *used) {
-            evidence.add_unmeasured(feature);
-        }
+        evidence.confidence = features.confidence;
         Self { serving, prefill, caches_prefixes, evidence }
     }
 }

@@ -28,6 +28,8 @@ pub struct Features {
     pub kv_link_gb_s: Option<f64>,
     /// How many replicas of each group are paid for but down.
     pub spare: u32,
+    /// The share of real runs whose latency the slow end, and so a verdict of `passes`, is to cover.
+    pub confidence: f64,
     /// The number of replicas that decode follows the load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscale: Option<ScalingPolicy>,
@@ -43,6 +45,7 @@ impl Default for Features {
             speculation: None,
             kv_link_gb_s: None,
             spare: 0,
+            confidence: berth_physics::DEFAULT_CONFIDENCE,
             autoscale: None,
         }
     }
@@ -50,6 +53,7 @@ impl Default for Features {
 
 impl Features {
     pub(crate) fn check(&self) -> Result<()> {
+        within("--confidence", self.confidence, 0.5..=0.99)?;
         if let Some(rate) = self.kv_link_gb_s {
             within("--kv-link-gb-s", rate, 0.01..=1e4)?;
         }
@@ -144,10 +148,11 @@ pub struct Speculation {
 
 impl Speculation {
     /// What an EAGLE head or a prediction layer costs beside a large model.
-    pub const DEFAULT_DRAFT_COST: f64 = 0.05;
+    pub const DEFAULT_DRAFT_COST: f64 = berth_physics::StepCost::USUAL_DRAFT_COST;
 
     /// The accepted run and the model's own next token: 1 + a + … + a^k.
     pub fn tokens_per_step(&self) -> f64 {
-        (0..=self.draft_tokens).map(|accepted| self.acceptance_rate.powi(accepted as i32)).sum()
+        berth_fit::Draft { tokens: self.draft_tokens, acceptance_rate: self.acceptance_rate }
+            .tokens_per_step()
     }
 }

@@ -22,7 +22,7 @@ pub struct Fleet {
     pub features: Features,
     /// For the whole fleet; none if an accelerator has no price.
     pub price_hr: Option<f64>,
-    /// Real measurements stand behind its accelerators.
+    /// Real runs cover each of its groups, with nothing extrapolated.
     pub measured: bool,
     pub evidence: Evidence,
     /// What the figures take for granted, in sentences.
@@ -147,7 +147,10 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         replicas().any(|replica| replica.settings.dp_attention),
         "The ranks of data-parallel attention are simulated as one engine with an even load.".into(),
     );
-    say(features.speculation.is_some(), "The draft's memory is not counted.".into());
+    say(
+        running.prefill.is_none() && running.serving.cost.gather_steps().is_some(),
+        "The engine is set to balance its ranks: it holds prompts back until each rank can take one.".into(),
+    );
     cache_assumptions(deployment, running, workload).into_iter().for_each(|sentence| say(true, sentence));
     say(
         features.spare > 0,

@@ -7,6 +7,7 @@ pub mod autoscale;
 mod deployment;
 mod distribution;
 mod error;
+mod fallback;
 mod features;
 mod fleet;
 pub mod launch;
@@ -34,6 +35,6 @@ pub use search::{
     Pools, Progress, Runner, Scaling, SearchLimits, Searched, ServedWorkload, Skipped, Threads, Trial,
     TrialResult, Verdict, capacity, cheapest_fleet, frontier, plan, plan_batch, plan_pools,
 };
-pub use sweep::{Prediction, simulate_case, simulate_cases, sweep};
+pub use sweep::{Prediction, simulate_case, simulate_cases, simulate_slow_ends, sweep};
 pub use target::{Attainment, Metric, Target};
 pub use workload::{Interrupt, Workload};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use berth_fit::{CaseTable, FitOptions};
+use berth_fit::{Case, CaseTable, FitOptions, Simulators};
 use berth_report::fitting::{accuracy_plot, fit_report};
 
 use crate::exit::{Exit, Outcome};
@@ -17,8 +17,9 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Fit {
-    /// A table of cases as `sweep` takes, with ttft_ms, tpot_ms or output_tok_s measured
-    cases: PathBuf,
+    /// Tables of cases as `sweep` takes, with ttft_ms, tpot_ms or output_tok_s measured
+    #[arg(required = true)]
+    cases: Vec<PathBuf>,
     /// A folder in which a model ORG/NAME is looked up as ORG--NAME.json first
     #[arg(long, value_name = "DIR")]
     models: Option<PathBuf>,
@@ -42,11 +43,21 @@ pub(crate) struct Fit {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         let Self::Fit(fit) = self;
-        berth_files::spare_inputs([&fit.cases], fit.out.iter().chain(&fit.plot))?;
-        let cases = CaseTable::read(&fit.cases, fit.models.as_deref())?.into_cases()?;
+        berth_files::spare_inputs(&fit.cases, fit.out.iter().chain(&fit.plot))?;
+        let mut cases = Vec::new();
+        for path in &fit.cases {
+            let table = path.file_name().unwrap_or_default().to_string_lossy();
+            let read = CaseTable::read(path, fit.models.as_deref())?.into_cases()?;
+            cases.extend(read.into_iter().map(|case| Case { table: table.to_string(), ..case }));
+        }
         let options = FitOptions { folds: fit.folds, seed: fit.seed };
-        let fitted = berth_fit::fit(&cases, &options, Some(&berth_plan::simulate_cases))
-            .map_err(|error| error.in_file(fit.cases.display()))?;
+        let simulators =
+            Simulators { predicted: &berth_plan::simulate_cases, slow_end: &berth_plan::simulate_slow_ends };
+        let fitted =
+            berth_fit::fit(&cases, &options, Some(simulators)).map_err(|error| match &fit.cases[..] {
+                [only] => error.in_file(only.display()),
+                _ => error,
+            })?;
         if let Some(path) = &fit.out {
             fitted.profile.save(path).map_err(Exit::failed)?;
         }

@@ -10,7 +10,7 @@ use crate::estimating::flags::ProfileFlag;
 use crate::exit::{Exit, Outcome};
 use crate::output;
 
-/// Predict a table of benchmark cases: bursts, closed loops and Poisson arrivals
+/// Predict a table of benchmark cases: bursts, closed loops and open loops
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  berth sweep examples/cases.csv --out predicted.csv")]
 pub(crate) struct Sweep {
@@ -21,6 +21,9 @@ pub(crate) struct Sweep {
     models: Option<PathBuf>,
     #[command(flatten)]
     profile: ProfileFlag,
+    /// The share of real runs that the slow end is to cover, from 0.5 to 0.99
+    #[arg(long, value_name = "SHARE", default_value_t = berth_physics::DEFAULT_CONFIDENCE, value_parser = berth_files::parse_number)]
+    confidence: f64,
     /// Write the table to this file instead of standard output
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     out: Option<PathBuf>,
@@ -36,7 +39,7 @@ impl Sweep {
         let table = CaseTable::read(&self.cases, self.models.as_deref())?;
         let profile = self.profile.load()?;
         let bar = output::progress(table.rows.len() as u64);
-        let predictions = berth_plan::sweep(&table.rows, &profile, &|| bar.inc(1));
+        let predictions = berth_plan::sweep(&table.rows, &profile, self.confidence, &|| bar.inc(1))?;
         bar.finish_and_clear();
         let unpredicted = predictions.iter().filter(|prediction| prediction.figures.is_empty()).count();
         if unpredicted > 0 {

@@ -8,10 +8,10 @@ use berth_catalog::{Dtype, Engine, Model, Silicon};
 use berth_files::{Column, Error, Result, Row, Table, closest, did_you_mean, excerpt, same_name};
 use berth_physics::Layout;
 
-use crate::{Case, Figures, Load, Stat};
+use crate::{Case, Draft, Figures, Load, PrefillReplicas, Stat};
 
 const REQUIRED: [&str; 4] = ["model", "silicon", "prompt_tokens", "output_tokens"];
-const OPTIONAL: [&str; 25] = [
+const OPTIONAL: [&str; 35] = [
     "source",
     "engine",
     "engine_version",
@@ -28,6 +28,14 @@ const OPTIONAL: [&str; 25] = [
     "block_size",
     "kv_cache_tokens",
     "node_link_gb_s",
+    "replicas",
+    "prefill_replicas",
+    "prefill_tp",
+    "prefill_ep",
+    "prefill_dp_attention",
+    "prefill_max_num_batched_tokens",
+    "draft_tokens",
+    "acceptance_rate",
     "length_spread",
     "load",
     "concurrency",
@@ -37,8 +45,10 @@ const OPTIONAL: [&str; 25] = [
     "ttft_ms",
     "tpot_ms",
     "output_tok_s",
+    "ttft_p99_ms",
+    "tpot_p99_ms",
 ];
-const MEASURED: [&str; 4] = ["source", "ttft_ms", "tpot_ms", "output_tok_s"];
+const MEASURED: [&str; 6] = ["source", "ttft_ms", "tpot_ms", "output_tok_s", "ttft_p99_ms", "tpot_p99_ms"];
 /// The names of berth's flags and of vLLM's.
 const ALIASES: [(&str, &str); 6] = [
     ("rate", "rate_rps"),
@@ -92,10 +102,14 @@ impl<'a> Reader<'a> {
     pub(super) fn case(&mut self, row: Row<'_>) -> Result<Case> {
         let cells = Cells { row, columns: &self.columns };
         let folder = self.folder;
+        let layout = cells.layout()?;
         let case = Case {
             model: cells.loaded("model", &mut self.models, |name| load_model(name, folder))?,
             silicon: cells.loaded("silicon", &mut self.silicon, Silicon::load)?,
-            layout: cells.layout()?,
+            layout,
+            replicas: cells.count("replicas")?.unwrap_or(1),
+            prefill: cells.prefill(&layout)?,
+            draft: cells.draft()?,
             prompt_tokens: row.number(self.columns["prompt_tokens"])?,
             output_tokens: row.number(self.columns["output_tokens"])?,
             length_spread: cells.number("length_spread")?,
@@ -106,8 +120,11 @@ impl<'a> Reader<'a> {
                 ttft_ms: cells.number("ttft_ms")?,
                 tpot_ms: cells.number("tpot_ms")?,
                 output_tok_s: cells.number("output_tok_s")?,
+                ttft_p99_ms: cells.number("ttft_p99_ms")?,
+                tpot_p99_ms: cells.number("tpot_p99_ms")?,
             },
             source: cells.text("source").unwrap_or_default(),
+            table: String::new(),
         };
         case.check().map_err(|error| row.locate(error))?;
         Ok(case)
@@ -125,9 +142,6 @@ impl<'a> Reader<'a> {
 
 /// Tables have columns of their own, so only one that resembles a setting which the table lacks is remarked on.
 fn near_miss(header: &str, read: &HashMap<&'static str, Column>) -> Option<String> {
-    if same_name(header, "replicas") {
-        return Some("the column `replicas` is not read: a case is one replica".into());
-    }
     let settings = OPTIONAL.into_iter().filter(|name| !read.contains_key(name) && !MEASURED.contains(name));
     let meant = closest(header, settings)?;
     Some(format!("the column {} is not read: name it `{meant}` if that is what it means", excerpt(header)))
@@ -226,6 +240,32 @@ impl Cells<'_, '_> {
         })
     }
 
+    /// Any `prefill_…` cell makes the row a split.
+    fn prefill(&self, serving: &Layout) -> Result<Option<PrefillReplicas>> {
+        let mut columns = OPTIONAL.into_iter().filter(|name| name.starts_with("prefill_"));
+        if !columns.any(|name| self.filled(name).is_some()) {
+            return Ok(None);
+        }
+        let layout = Layout {
+            tp: self.count("prefill_tp")?.unwrap_or(serving.tp),
+            ep: self.count("prefill_ep")?.unwrap_or(1),
+            dp_attention: self.choice("prefill_dp_attention", &SWITCH)?.unwrap_or(false),
+            max_num_batched_tokens: self.count("prefill_max_num_batched_tokens")?,
+            ..serving.for_prefill()
+        };
+        let replicas = self.count("prefill_replicas")?.unwrap_or(1);
+        Ok((replicas > 0).then_some(PrefillReplicas { layout, replicas }))
+    }
+
+    fn draft(&self) -> Result<Option<Draft>> {
+        let tokens = self.count("draft_tokens")?.filter(|&tokens| tokens > 0);
+        match (tokens, self.number("acceptance_rate")?) {
+            (Some(tokens), Some(acceptance_rate)) => Ok(Some(Draft { tokens, acceptance_rate })),
+            (Some(_), None) => Err(self.row.error("draft_tokens needs an acceptance_rate")),
+            (None, _) => Ok(None),
+        }
+    }
+
     /// Without a `load`, a rate means Poisson arrivals, and anything else a closed loop.
     fn load(&self) -> Result<Load> {
         let (clients, rate) = (self.count("concurrency")?, self.number("rate_rps")?);
@@ -236,6 +276,10 @@ impl Cells<'_, '_> {
             ("burst", burst.ok_or("a burst needs a concurrency")),
             ("closed", closed.filter(|_| clients.is_some()).ok_or("a closed loop needs a concurrency")),
             ("poisson", poisson.ok_or("a poisson load needs a rate_rps")),
+            (
+                "constant",
+                rate.map(|rate_rps| Load::Constant { rate_rps }).ok_or("a constant load needs a rate_rps"),
+            ),
         ];
         let implied = match (clients, rate) {
             (Some(_), Some(_)) => Err("the row has both a concurrency and a rate_rps, so it needs a load"),

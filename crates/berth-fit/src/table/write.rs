@@ -10,10 +10,12 @@ fn cell(value: Option<impl ToString>) -> String {
 
 fn cells(case: &Case) -> Vec<(&'static str, String)> {
     let layout = &case.layout;
-    let (load, rate_rps) = match case.load {
-        Load::Burst { .. } => ("burst", None),
-        Load::Closed { .. } => ("closed", None),
-        Load::Poisson { rate_rps } => ("poisson", Some(rate_rps)),
+    let prefill = case.prefill.map(|prefill| prefill.layout);
+    let load = match case.load {
+        Load::Burst { .. } => "burst",
+        Load::Closed { .. } => "closed",
+        Load::Poisson { .. } => "poisson",
+        Load::Constant { .. } => "constant",
     };
     let stat = match case.stat {
         Stat::Mean => "mean",
@@ -39,17 +41,27 @@ fn cells(case: &Case) -> Vec<(&'static str, String)> {
         ("block_size", cell(layout.block_size)),
         ("kv_cache_tokens", cell(layout.kv_cache_tokens)),
         ("node_link_gb_s", cell(layout.node_link_gb_s)),
+        ("replicas", cell(Some(case.replicas).filter(|&replicas| replicas > 1))),
+        ("prefill_replicas", cell(case.prefill.map(|prefill| prefill.replicas))),
+        ("prefill_tp", cell(prefill.map(|layout| layout.tp))),
+        ("prefill_ep", cell(prefill.map(|layout| layout.ep))),
+        ("prefill_dp_attention", cell(prefill.map(|layout| layout.dp_attention))),
+        ("prefill_max_num_batched_tokens", cell(prefill.and_then(|layout| layout.max_num_batched_tokens))),
+        ("draft_tokens", cell(case.draft.map(|draft| draft.tokens))),
+        ("acceptance_rate", cell(case.draft.map(|draft| draft.acceptance_rate))),
         ("prompt_tokens", case.prompt_tokens.to_string()),
         ("output_tokens", case.output_tokens.to_string()),
         ("length_spread", cell(case.length_spread)),
         ("load", load.to_owned()),
         ("concurrency", cell(case.load.concurrency())),
-        ("rate_rps", cell(rate_rps)),
+        ("rate_rps", cell(case.load.rate_rps())),
         ("num_requests", cell(case.num_requests)),
         ("stat", stat.to_owned()),
         ("ttft_ms", cell(case.measured.ttft_ms)),
         ("tpot_ms", cell(case.measured.tpot_ms)),
         ("output_tok_s", cell(case.measured.output_tok_s)),
+        ("ttft_p99_ms", cell(case.measured.ttft_p99_ms)),
+        ("tpot_p99_ms", cell(case.measured.tpot_p99_ms)),
     ]
 }
 

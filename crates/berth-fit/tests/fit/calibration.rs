@@ -105,3 +105,29 @@ fn cases_without_measurements_are_refused() {
     assert!(refusal(&unmeasured, 0.25).contains("nothing was measured"));
     assert!(refusal(&unmeasured, f64::NAN).contains("held-out share"));
 }
+
+#[test]
+fn the_repeats_of_a_cell_are_held_out_together() {
+    // Each cell is off by a factor of its own, which only its own repeats could teach.
+    let mut cells = grid("llama3-8b", "a10g", Profile::built_in());
+    cells
+        .iter_mut()
+        .step_by(2)
+        .for_each(|case| case.measured.tpot_ms = case.measured.tpot_ms.map(|ms| 1.3 * ms));
+    let repeats = |extra: f64| {
+        cells.iter().map(move |case| Case { prompt_tokens: case.prompt_tokens + extra, ..case.clone() })
+    };
+    let cases: Vec<Case> = [0.0, 1.0, 2.0].into_iter().flat_map(repeats).collect();
+    // A quarter of nine cells is two, where a quarter of the 27 rows would be seven.
+    assert_eq!(calibrated(&cases).silicon[0].held_out_rows, 6);
+}
+
+#[test]
+fn one_cell_gives_no_interval_no_held_out_error_and_no_narrower_band() {
+    let cell = grid("llama3-8b", "a10g", Profile::built_in()).remove(0);
+    let result = calibrated(&vec![cell; 8]);
+    assert!(result.silicon[0].constants.iter().all(|fitted| fitted.interval.is_none()));
+    assert_eq!((result.silicon[0].held_out_rows, result.after.tpot), (0, None));
+    let calibration = result.profile.calibration("a10g").unwrap();
+    assert_eq!((calibration.bands, calibration.support.error_pct), (None, None));
+}

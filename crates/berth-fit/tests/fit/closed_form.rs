@@ -42,7 +42,7 @@ fn a_lone_requests_simulated_latency_equals_the_closed_form() {
         let mut lone = case(model, silicon, 2, (prompt, output), Load::Burst { concurrency: 1 });
         let engines = &["vllm", "sglang", "trtllm"][..if *silicon == "mi300x" { 2 } else { 3 }];
         lone.layout.engine = engines.choose(&mut random).unwrap().parse().unwrap();
-        let closed = lone.launched(Profile::built_in()).unwrap().1.lone_request(prompt, output);
+        let closed = lone.launched(Profile::built_in()).unwrap().serving.lone_request(prompt, output);
         let simulated = simulate_cases(&[lone], Profile::built_in())[0].unwrap();
         assert_near(simulated.ttft_ms.unwrap(), closed.ttft_s * 1e3, 1e-4);
         assert_near(simulated.tpot_ms.unwrap(), closed.tpot_s * 1e3, 1e-3);

@@ -81,3 +81,18 @@ fn a_column_under_a_flags_name_is_read_and_a_near_miss_is_remarked_on() {
     let remark = "the column `max_num_seq` is not read: name it `max_num_seqs` if that is what it means";
     assert_eq!(row.note.as_deref(), Some(remark));
 }
+
+#[test]
+fn a_row_may_be_a_whole_fleet_with_its_tails() {
+    let text = "model,silicon,tp,replicas,prefill_replicas,prefill_tp,draft_tokens,acceptance_rate,\
+                prompt_tokens,output_tokens,load,rate_rps,ttft_p99_ms,tpot_p99_ms\n\
+                llama3-70b,h100-sxm,8,3,2,4,2,0.7,900,90,constant,5,800,30\n";
+    let cases = read(text).unwrap().into_cases().unwrap();
+    let (case, prefill) = (&cases[0], cases[0].prefill.unwrap());
+    assert_eq!((case.replicas, prefill.replicas, prefill.layout.tp), (3, 2, 4));
+    assert_eq!((case.load, case.draft.unwrap().tokens), (Load::Constant { rate_rps: 5.0 }, 2));
+    assert_eq!((case.measured.ttft_p99_ms, case.measured.tpot_p99_ms), (Some(800.0), Some(30.0)));
+    assert_eq!(read(&cases_csv(&cases)).unwrap().into_cases().unwrap(), cases);
+    let refusal = read(&text.replace("0.7", "")).unwrap().into_cases().unwrap_err().to_string();
+    assert!(refusal.contains("needs an acceptance_rate"), "{refusal}");
+}

@@ -1,12 +1,12 @@
 //! Arithmetic that is either done or written down, so that the step's formula exists once.
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 /// Digits of a coefficient in a program.
 const DIGITS: usize = 6;
 
 pub(super) trait Number:
-    Clone + From<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+    Clone + From<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     fn min(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
@@ -85,7 +85,18 @@ impl Sub for Code {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
+        if other == Self::Constant(0.0) {
+            return self;
+        }
         Self::Sum(format!("{} - {}", self.text(), other.bracketed()))
+    }
+}
+
+impl Div for Code {
+    type Output = Self;
+
+    fn div(self, other: Self) -> Self {
+        Self::Factor(format!("({} / ({}))", self.bracketed(), other.text()))
     }
 }
 
@@ -104,6 +115,7 @@ impl Mul for Code {
 impl Number for Code {
     fn min(self, other: Self) -> Self {
         match (self, other) {
+            (Self::Constant(0.0), _) | (_, Self::Constant(0.0)) => Self::Constant(0.0),
             (Self::Constant(f64::INFINITY), only) | (only, Self::Constant(f64::INFINITY)) => only,
             (left, right) => Self::Factor(format!("min({}, {})", left.text(), right.text())),
         }

@@ -78,8 +78,9 @@ impl Fabric {
     /// Sends a token to each rank, and once to each other node, that holds one of its `experts`.
     pub(super) fn all_to_all(&self, constants: &Constants, experts: f64) -> Exchange {
         let others_reached = |places: f64| (places - 1.0) * (1.0 - (1.0 - 1.0 / places).powf(experts));
+        let dispatch_us = if self.nodes > 1.0 { constants[Constant::NetworkDispatchUs] } else { 0.0 };
         Exchange {
-            latency_s: self.latency_s(constants),
+            latency_s: self.latency_s(constants) + dispatch_us * 1e-6,
             byte_s: others_reached(self.local * self.nodes) * self.link(constants).byte_s
                 + others_reached(self.nodes) * self.network(constants).byte_s,
         }

@@ -28,6 +28,12 @@ pub(crate) struct Hardware {
     pub(super) decode_pair_flops: f64,
     pub(super) index_pair_flops: f64,
     pub(super) top_tokens: Option<f64>,
+    pub(super) is_latent: bool,
+    pub(super) sparse_layers: f64,
+    pub(super) queries_per_kv_head: f64,
+    /// The share of the attention layers that have no window.
+    pub(super) full_layer_share: f64,
+    pub(super) ep: f64,
     pub(super) tp: f64,
     pub(super) pp: f64,
     /// Ranks of data-parallel attention, and the prompt tokens that each may take in a step.
@@ -37,6 +43,8 @@ pub(crate) struct Hardware {
     /// The 16-bit rate, and how many times faster the checkpoint's own arithmetic is.
     pub(super) flops_s: f64,
     pub(super) low_precision_ratio: f64,
+    /// Quantised weights are unpacked to 16 bits before each product.
+    pub(super) unpacks: bool,
     /// Bytes of a weight that is stored in 4 bits or fewer.
     pub(super) packed_bytes: Option<f64>,
 }
@@ -70,6 +78,7 @@ impl Hardware {
         // A latent decode multiplies every head by the latent itself, as key and again as value.
         let latent_width =
             attention.latent.map(|l| 2.0 * f64::from(l.kv_lora_rank) + f64::from(l.rope_head_dim));
+        let decode_pair_flops = latent_width.map_or(pair_flops, |width| 2.0 * heads * width);
         let index_width =
             attention.sparse.map_or(0.0, |s| f64::from(s.index_heads) * f64::from(s.index_head_dim));
         let flops_s = silicon.peak_flops(model.dtype);
@@ -86,11 +95,17 @@ impl Hardware {
             }),
             routed_copies: model.experts.map_or(0.0, |experts| {
                 let sent = f64::from(experts.layers) * f64::from(experts.per_token);
-                sent * f64::from(settings.attention_dp()) / f64::from(settings.ep)
+                sent / f64::from(settings.ep)
             }),
             hidden_bytes: f64::from(model.hidden_size) * model.dtype.bytes(),
-            pair_flops,
-            decode_pair_flops: latent_width.map_or(pair_flops, |width| 2.0 * heads * width),
+            // Sparse attention gathers latents for each query, so its prompts are computed as decodes are.
+            pair_flops: if attention.sparse.is_some() { decode_pair_flops } else { pair_flops },
+            decode_pair_flops,
+            is_latent: attention.latent.is_some(),
+            sparse_layers: attention.sparse.map_or(0.0, |_| attention_layers),
+            queries_per_kv_head: f64::from(attention.heads) / f64::from(attention.kv_heads.max(1)),
+            full_layer_share: f64::from(attention.full_layers) / attention_layers.max(1.0),
+            ep: f64::from(settings.ep),
             index_pair_flops: 2.0 * attention_layers * index_width,
             top_tokens: attention.sparse.map(|sparse| f64::from(sparse.top_tokens)),
             tp: f64::from(settings.tp),
@@ -100,6 +115,8 @@ impl Hardware {
             bytes_s: silicon.bandwidth_bytes_s(),
             flops_s,
             low_precision_ratio: (silicon.peak_flops(model.weights().arithmetic) / flops_s).max(1.0),
+            unpacks: model.quantization.is_some()
+                && silicon.peak_flops(model.weights().arithmetic) <= flops_s,
             packed_bytes: model
                 .quantization
                 .as_ref()

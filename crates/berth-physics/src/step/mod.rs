@@ -54,6 +54,8 @@ pub struct Terms<N = f64> {
     pub weights: N,
     /// Matrix products.
     pub compute: N,
+    /// The part of `weights` and `compute` that runs at the same time, and so counts once.
+    pub overlap: N,
     /// Norms, residuals and other traffic of hidden states.
     pub activations: N,
     pub collectives: N,
@@ -61,10 +63,12 @@ pub struct Terms<N = f64> {
     pub attention: N,
     /// Reading the decodes' KV cache and recurrent state.
     pub kv: N,
-    /// The least that the host needs to launch the terms above, which run meanwhile.
+    /// The least that the host needs to plan the step and launch the terms above, which run meanwhile.
     pub launch: N,
     /// Host time that the accelerator waits for.
     pub host: N,
+    /// Drafting tokens for speculative decoding.
+    pub draft: N,
 }
 
 impl Terms {

@@ -64,14 +64,12 @@ fn the_smallest_layout_leaves_the_node_only_when_it_must() {
 }
 
 #[test]
-fn what_no_measurement_covers_is_named_and_widens_the_band() {
-    let plain = replica("llama3-8b", "l40s", tp(1)).evidence;
-    let split = replica("llama3-8b", "l40s", tp(2)).evidence;
-    let unknown = replica("llama3-8b", "gaudi3", tp(1)).evidence;
-    assert_eq!((plain.tag(), unknown.tag()), ("MEASURED", "prior"));
-    assert_eq!(split.unmeasured, ["tensor parallelism over PCIe"]);
-    assert!(plain.unmeasured.is_empty());
-    assert!(split.slowdown() > plain.slowdown() && unknown.slowdown() > plain.slowdown());
+fn experts_that_do_not_divide_among_data_parallel_ranks_are_copied() {
+    let layout =
+        |ranks| Layout { engine: "sglang".parse().unwrap(), ep: ranks, dp_attention: true, ..tp(ranks) };
+    let weights_bytes = |ranks| replica("deepseek-v3", "gb200", layout(ranks)).memory.weights_bytes;
+    // Of 256 experts a rank holds 4 among 64, 6 among 48, and 8 among 32.
+    crate::assert_near(weights_bytes(48), (weights_bytes(64) + weights_bytes(32)) / 2.0, 1e-9);
 }
 
 #[test]

@@ -10,6 +10,8 @@ fn ideal(replica: &Replica) -> StepCost {
     let shares =
         [BandwidthEfficiency, KvReadSpeed, ComputeEfficiency, AttentionSpeed, RoutingSpread, LinkEfficiency];
     shares.into_iter().for_each(|share| constants[share] = 1.0);
+    constants[LatentDecodeSpeed] = 1.0;
+    constants[PcieEfficiency] = 0.4;
     constants[ExpertHalfWidth] = 0.0;
     replica.cost_with(&constants)
 }
@@ -83,10 +85,48 @@ fn data_parallel_attention_divides_the_read_of_the_latent_cache() {
 }
 
 #[test]
+fn data_parallel_ranks_prefill_side_by_side() {
+    let deepseek = replica("deepseek-v3", "h200-sxm", Layout { dp_attention: true, ..tp(8) });
+    let terms = |prompts| ideal(&deepseek).terms(&deepseek.prefill_batch(prompts, 1000.0));
+    let [one, eight, sixteen] = [1.0, 8.0, 16.0].map(terms);
+    // Each rank attends to its own prompts and sends their tokens over its own links.
+    assert_near(eight.attention, one.attention, 1e-9);
+    assert_near(eight.collectives, one.collectives, 1e-9);
+    assert_near(sixteen.attention, 2.0 * one.attention, 1e-9);
+}
+
+#[test]
+fn a_small_model_waits_for_the_host() {
+    let small = replica("smollm2-135m", "b200", tp(1));
+    let batch = small.decode_batch(1.0, 100.0);
+    let terms = small.cost.terms(&batch);
+    assert_near(small.cost.step_s(&batch), small.constants[HostFloorUs] * 1e-6 + terms.host, 1e-9);
+}
+
+#[test]
+fn a_replica_behind_a_prefill_replica_launches_no_prompt() {
+    let llama = replica("llama3-70b", "h100-sxm", Layout { engine: "sglang".parse().unwrap(), ..tp(8) });
+    let arrival = llama.decode_batch(8.0, 1000.0) + llama.prefill_batch(1.0, 1.0);
+    let decode_s = llama.cost.step_s(&llama.decode_batch(9.0, 1000.0));
+    assert_near(llama.cost.behind_prefill().step_s(&arrival), decode_s, 0.02);
+    assert!(llama.cost.step_s(&arrival) > 2.0 * decode_s);
+}
+
+#[test]
+fn a_draft_takes_its_weights_and_cache_from_the_kv_cache() {
+    let plain = replica("deepseek-v3", "h200-sxm", tp(8));
+    let drafting = plain.clone().speculating(&tp(8), 2, 0.05).unwrap();
+    // The prediction layer is a 62nd.
+    assert_near(drafting.memory.weights_bytes, plain.memory.weights_bytes * 62.0 / 61.0, 1e-9);
+    let left_bytes = plain.memory.kv_bytes - plain.memory.weights_bytes / 61.0;
+    assert_near(drafting.pool.capacity, left_bytes / (62.0 * 576.0 * 2.0), 1e-3);
+}
+
+#[test]
 fn verifying_a_draft_multiplies_arithmetic_but_not_reads() {
     let llama = replica("llama3-8b", "h100-sxm", tp(1));
     let batch = llama.decode_batch(16.0, 2000.0);
-    let (plain, verifying) = (llama.cost.terms(&batch), llama.cost.verifying(3).terms(&batch));
+    let (plain, verifying) = (llama.cost.terms(&batch), llama.cost.speculating(3, 0.0).terms(&batch));
     assert_near(verifying.compute, 4.0 * plain.compute, 1e-12);
     assert_eq!((verifying.weights, verifying.kv), (plain.weights, plain.kv));
 }
@@ -108,7 +148,7 @@ fn an_idle_server_answers_a_short_prompt_in_tens_of_milliseconds() {
 fn the_program_names_each_term() {
     let mut mixtral = replica("mixtral-8x7b", "h100-sxm", tp(2));
     // Starting values, so that a new fit leaves the snapshot alone.
-    let start = |index: usize| berth_physics::Parameter::all()[index].start;
+    let start = |index: usize| Some(berth_physics::Parameter::all()[index].start);
     mixtral.constants = berth_physics::Constants::resolve(&mixtral.silicon, mixtral.settings.engine, start);
     let program = mixtral.cost_with(&mixtral.constants).slowed(1.25).program();
     insta::assert_snapshot!(format!("{}\nforward ({});", program.functions.join("\n"), program.forward));

@@ -1,7 +1,7 @@
 //! Writes one replica: its device, its scheduler, the cost of its steps, and its pools of seats and KV.
 
 use berth_catalog::{EngineKind, Schedule};
-use berth_physics::Replica;
+use berth_physics::{Replica, StepCost, StepProgram};
 
 use super::cache::CacheTiers;
 use super::text::Text;
@@ -39,7 +39,8 @@ impl<'a> Engine<'a> {
 
     /// Writes the parts of a queue that make one replica.
     pub(super) fn write(&self, out: &mut Text) {
-        let (settings, (functions, forward)) = (&self.replica.settings, self.step_cost());
+        let settings = &self.replica.settings;
+        let StepProgram { functions, forward } = self.cost().program();
         out.block("device gpu", |out| {
             out.line(format!("kv cap {};  // tokens of KV cache", self.replica.pool.capacity as u64));
             functions.iter().for_each(|function| out.line(function));
@@ -67,18 +68,22 @@ impl<'a> Engine<'a> {
         self.source.deployment.features.speculation.as_ref().filter(|_| self.role != Role::Prefill)
     }
 
-    /// The device's functions, and the expression of a step's time that calls them.
-    fn step_cost(&self) -> (Vec<String>, String) {
+    pub(super) fn cost(&self) -> StepCost {
         let cost = self.replica.cost.slowed(self.source.slowdown);
-        let mut step = self.speculation().map_or(cost, |draft| cost.verifying(draft.draft_tokens)).program();
-        if let Some(draft) = self.speculation() {
-            let draft_s = draft.draft_cost * cost.step_s(&self.replica.decode_batch(1.0, 0.0));
-            step.functions.push("// Drafting, one token after another.".into());
-            step.functions
-                .push(format!("draft_s (decodes) = min(decodes, 1) * {} * {draft_s:e};", draft.draft_tokens));
-            step.forward += " + draft_s(batch.decoding)";
-        }
-        (step.functions, step.forward)
+        if self.role == Role::Decode { cost.behind_prefill() } else { cost }
+    }
+
+    /// The test that holds prompts back until each rank can take one, if the engine does that. The
+    /// engine gives up after a number of steps. A schedule cannot count those, so the test counts the
+    /// prompts that arrive in them on average: as many as there are requests that end.
+    fn gathered(&self) -> Option<String> {
+        let steps = self.cost().gather_steps().filter(|_| self.role == Role::Both)?;
+        let requests = &self.source.workload.trace.requests;
+        let output_tokens: f64 = requests.iter().map(|request| f64::from(request.output_tokens)).sum();
+        let tokens_per_step = self.speculation().map_or(1.0, Speculation::tokens_per_step);
+        let ending_share = steps * tokens_per_step * requests.len() as f64 / output_tokens.max(1.0);
+        let ranks = self.replica.settings.attention_dp();
+        Some(format!("waiting.count >= min({ranks}, 0.5 + {ending_share:.6} * running.decoding)"))
     }
 
     fn runs_prompts_whole(&self) -> bool {
@@ -99,9 +104,10 @@ impl<'a> Engine<'a> {
 
     fn write_scheduler(&self, out: &mut Text) {
         let settings = &self.replica.settings;
-        let chunk = match settings.attention_dp() {
-            1 => String::new(),
-            _ => format!(" each at most ({})", settings.chunk_tokens()),
+        // A prompt stays on one rank, so it gets at most that rank's share of the step.
+        let chunk = match settings.attention_dp() > 1 && !self.runs_prompts_whole() {
+            true => format!(" each at most ({})", settings.chunk_tokens()),
+            false => String::new(),
         };
         let prefill_first = self.role == Role::Both && settings.schedule == Schedule::PrefillFirst;
         if prefill_first {
@@ -111,7 +117,12 @@ impl<'a> Engine<'a> {
             out.line("// Running requests go first, and new prompts share what is left of the step.");
             out.line(format!("advance running{chunk};"));
         }
-        out.line(format!("admit waiting while (running.preempted == 0){chunk}"));
+        let mut admits = "running.preempted == 0".to_owned();
+        if let Some(gathered) = self.gathered() {
+            out.line("// Prompts are held back for a while, so that the ranks prefill side by side.");
+            admits += &format!(" && (waiting.admitted > 0 || {gathered})");
+        }
+        out.line(format!("admit waiting while ({admits}){chunk}"));
         if self.role != Role::Prefill {
             out.indented(|out| self.write_taking(out));
         }

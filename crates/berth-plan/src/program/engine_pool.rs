@@ -8,8 +8,6 @@ use crate::deployment::Group;
 use crate::features::Features;
 use crate::workload::Workload;
 
-/// The handshake before a transfer of KV.
-const TRANSFER_LATENCY_S: f64 = 0.002;
 /// The attribute that holds the index of a request's prefill replica.
 pub(crate) const CHOSEN_PREFILLER: &str = "i";
 
@@ -47,18 +45,35 @@ impl<'a> Pools<'a> {
         }
     }
 
+    /// Writes the stages that a request passes before it reaches an engine.
+    pub(super) fn write_front_end(&self, out: &mut Text) {
+        let servers = |pool: &Pool| match pool.engine.replica.settings.attention_dp() {
+            1 => pool.size_name(),
+            ranks => format!("{ranks} * {}", pool.size_name()),
+        };
+        let servers: Vec<_> = self.prefill.iter().chain([&self.serving]).map(servers).collect();
+        out.line("// Each server reads and tokenises one request at a time.");
+        out.line(format!("stage intake : fifo({});", servers.join(" + ")));
+        out.line("// The network, and queues between a server's processes.");
+        out.line("stage front_end : delay;");
+    }
+
     pub(super) fn write_declarations(&self, out: &mut Text) {
         let Some(prefill) = &self.prefill else { return self.serving.write_queue(out) };
         prefill.write_queue(out);
         out.blank_line();
         self.serving.write_queue(out);
+        let handover_s = self.serving.engine.replica.cost.handover_s();
         out.line(format!(
-            "kvt.nixl_pull ({PREFILL_QUEUE}, {SERVING_QUEUE}, latency = {TRANSFER_LATENCY_S}, share = share.maxmin);"
+            "kvt.nixl_pull ({PREFILL_QUEUE}, {SERVING_QUEUE}, latency = {handover_s:.6}, share = share.maxmin);"
         ));
     }
 
     /// Writes the statements that route a request and serve it.
     pub(super) fn write_request_path(&self, out: &mut Text) {
+        let cost = self.serving.engine.cost();
+        out.line(format!("run intake (cost(intake, {}));", cost.intake_program("new")));
+        out.line(format!("run front_end (cost(front_end, {:.8}));", cost.transit_s()));
         let mut decode = format!("{SERVING_QUEUE}[{CHOSEN_REPLICA}].decode (new)");
         if let Some(prefill) = &self.prefill {
             prefill.write_choice(out, CHOSEN_PREFILLER);

@@ -50,16 +50,13 @@ impl Source<'_> {
         pools.write_constants(&mut out);
         out.blank_line();
         out.block("fn main()", |out| {
-            out.line("// HTTP and tokenising.");
-            out.line("stage front_end : delay;");
+            pools.write_front_end(out);
             out.blank_line();
             pools.write_declarations(out);
             out.blank_line();
             workload::write_arrivals(out, self.workload, trace_file);
             out.blank_line();
             out.block("server", |out| {
-                let front_end_s = self.running.serving.cost.front_end_program("new");
-                out.line(format!("run front_end (cost(front_end, {front_end_s}));"));
                 pools.write_request_path(out);
             });
         });

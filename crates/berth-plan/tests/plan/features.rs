@@ -58,7 +58,6 @@ fn a_shared_prefix_is_computed_once() {
     let played = play_workload(&llama(), &workload);
     // Twelve whole blocks of 64 tokens fit in the prefix.
     assert_near(played.summary.prefix_hit_ratio, 3.0 * 768.0 / 4000.0, 1e-12);
-    assert_eq!(played.fleet.evidence.unmeasured, ["prefix caching"]);
 }
 
 #[test]
@@ -90,9 +89,13 @@ fn a_split_pays_for_moving_the_prompts_cache() {
     };
     // 4,000 tokens of 131,072 bytes take 524.288 ms at 1 GB/s, and a tenth of that at 10.
     assert_near(ttft_ms(1.0) - ttft_ms(10.0), 524.288 * 0.9, 1e-3);
-    // Besides: the prompt, a handshake of 2 ms, and one step for the first token.
+    // Besides: the prompt, the hand-over, and one step for the first token.
     let lone = replica(&llama()).lone_request(4000.0, 10.0);
-    assert_near(ttft_ms(1.0), (lone.ttft_s + lone.tpot_s) * 1e3 + 2.0 + 524.288, 2e-3);
+    assert_near(
+        ttft_ms(1.0),
+        (lone.ttft_s + replica(&llama()).cost.handover_s() + lone.tpot_s) * 1e3 + 524.288,
+        2e-3,
+    );
 }
 
 #[test]
@@ -115,10 +118,10 @@ fn speculation_divides_a_longer_step_among_the_accepted_tokens() {
     let played = play(&fleet, &burst(1, 100, 1501));
     // A step verifies 4 tokens, drafts 3 at a tenth of a step each, and yields 1 + 1/2 + 1/4 + 1/8.
     let replica = replica(&fleet);
-    let verify_s = replica.cost.verifying(3).step_s(&replica.decode_batch(1.0, 850.0));
+    let verify_s = replica.cost.speculating(3, 0.0).step_s(&replica.decode_batch(1.0, 850.0));
     let draft_s = 0.3 * replica.cost.step_s(&replica.decode_batch(1.0, 0.0));
     assert_near(played.served[0].tpot_ms().unwrap(), (verify_s + draft_s) * 1e3 / 1.875, 2e-3);
-    assert!(played.fleet.evidence.slowdown() > replica.evidence.slowdown());
+    assert!(played.fleet.serving.kv_capacity_tokens < replica.memory.kv_capacity_tokens);
 }
 
 #[test]
@@ -142,6 +145,8 @@ fn data_parallel_attention_stores_a_latent_cache_once() {
         assert_near(capacity as f64 * bytes_per_token, replica(fleet).memory.kv_bytes, 1e-9);
     }
     // A prompt stays on one rank, which has half of the budget of 8,192 tokens.
+    let spread =
+        deployment("deepseek-v2-lite", Layout { max_num_batched_tokens: Some(8192), ..layout(true) });
     let replica = replica(&spread);
     let chunk_s = |from: f64| {
         let (kv_prefill, attention) = (from + 4096.0, 4096.0 * (from + 2048.0));
@@ -149,6 +154,40 @@ fn data_parallel_attention_stores_a_latent_cache_once() {
     };
     let ttft_s = replica.cost.front_end_s(8192.0) + chunk_s(0.0) + chunk_s(4096.0);
     assert_near(play(&spread, &burst(1, 8192, 1)).served[0].ttft_ms(), ttft_s * 1e3, 5e-3);
+}
+
+#[test]
+fn tensorrt_llm_holds_prompts_back_until_each_rank_has_one() {
+    let fleet =
+        deployment("deepseek-v2-lite", Layout { tp: 2, ep: 2, dp_attention: true, ..under("trtllm") });
+    // Beside 64 decodes, prompts come 100 ms apart, and each shares its step with a neighbour.
+    let late = [1.0, 1.1, 1.2].map(|arrival_s| (arrival_s, 100, 2));
+    let served = play(&fleet, &trace([(0.0, 100, 400); 64].into_iter().chain(late))).served;
+    assert!([64, 66].iter().any(|&neighbour| served[neighbour].first_token_s == served[65].first_token_s));
+}
+
+#[test]
+fn tensorrt_llm_can_be_split() {
+    let fleet = split(deployment("llama3-8b", under("trtllm")));
+    let lone = replica(&fleet).lone_request(1000.0, 100.0);
+    assert_near(play(&fleet, &burst(1, 1000, 100)).served[0].tpot_ms().unwrap(), lone.tpot_s * 1e3, 0.01);
+}
+
+#[test]
+fn a_burst_is_served_in_the_order_of_its_arrival() {
+    let served = play(&llama(), &trace([(0.0, 8000, 1), (0.0, 8000, 1), (0.0, 10, 1)])).served;
+    assert!(served[2].first_token_s > served[0].first_token_s);
+}
+
+#[test]
+fn a_fleet_whose_defaults_leave_no_room_gets_the_nearest_that_starts() {
+    let requests = burst(1, 40_000, 2);
+    let workload = Workload::new(&requests);
+    let tight = deployment("llama3-70b", Layout { tp: 2, ..Layout::default() });
+    assert!(tight.fleet(&workload).is_err());
+    let (nearest, changes) = tight.nearest_that_starts(&workload);
+    assert!(nearest.fleet(&workload).is_ok() && changes[0].contains("--gpu-memory-utilization 0.95"));
+    assert_eq!(llama().nearest_that_starts(&workload), (llama(), Vec::new()));
 }
 
 #[test]

@@ -165,6 +165,7 @@ fn sweep(
     let (py, mut keywords) = (cases.py(), Keywords::new(options));
     let (models, profile) = (keywords.take::<PathBuf>("models")?, keywords.take::<PathBuf>("profile")?);
     let profile = profile.as_deref().map(Profile::load).transpose().map_err(invalid)?.unwrap_or_default();
+    let confidence = keywords.take("confidence")?.unwrap_or(berth_physics::DEFAULT_CONFIDENCE);
     let workers = keywords.workers()?;
     let table = match cases.extract::<&[u8]>() {
         Ok(csv) => {
@@ -173,8 +174,9 @@ fn sweep(
         Err(_) => CaseTable::read(&cases.extract::<PathBuf>()?, models.as_deref()),
     };
     let table = table.map_err(invalid)?;
-    let predictions =
-        session::run(py, spread, workers, |session| Ok(work::sweep(&table.rows, &profile, session)?))?;
+    let predictions = session::run(py, spread, workers, |session| {
+        Ok(work::sweep(&table.rows, &profile, confidence, session)?)
+    })?;
     let json = serde_json::to_string(&planning::sweep_rows(&table, &predictions)).map_err(invalid)?;
     Ok((json, planning::sweep_csv(&table, &predictions)))
 }

@@ -20,7 +20,8 @@ const UNITS_A_WORKER: usize = 4;
 #[derive(Serialize, Deserialize)]
 enum Shared<W, P> {
     Trials(W),
-    Cases(P),
+    /// The profile, and the confidence of the slow end.
+    Cases(P, f64),
 }
 
 /// A row of a sweep: its case or why it has none, and what was assumed in reading it.
@@ -52,11 +53,16 @@ impl Runner for Session<'_> {
     }
 }
 
-pub(super) fn sweep(rows: &[CaseRow], profile: &Profile, session: &Session<'_>) -> Result<Vec<Prediction>> {
+pub(super) fn sweep(
+    rows: &[CaseRow],
+    profile: &Profile,
+    confidence: f64,
+    session: &Session<'_>,
+) -> Result<Vec<Prediction>> {
     if !session.has_executor {
         let predict = |row| match session.is_interrupted() {
             true => Err(Error::Interrupted),
-            false => Ok(berth_plan::sweep(row, profile, &|| ()).remove(0)),
+            false => Ok(berth_plan::sweep(row, profile, confidence, &|| ())?.remove(0)),
         };
         return rows.par_chunks(1).map(predict).collect();
     }
@@ -64,7 +70,7 @@ pub(super) fn sweep(rows: &[CaseRow], profile: &Profile, session: &Session<'_>) 
         |row: &CaseRow| -> Row { (row.case.clone().map_err(|error| error.to_string()), row.note.clone()) };
     let size = rows.len().div_ceil(session.workers * UNITS_A_WORKER).clamp(1, MAX_CASES_A_UNIT);
     let units = rows.chunks(size).map(|rows| rows.iter().map(portable).collect::<Vec<_>>());
-    Ok(spread::<Vec<Prediction>>(session, Shared::Cases(profile), units)?.concat())
+    Ok(spread::<Vec<Prediction>>(session, Shared::Cases(profile, confidence), units)?.concat())
 }
 
 /// Answers one unit, on a worker. `version` is the caller's.
@@ -83,7 +89,7 @@ pub(super) fn work(py: Python<'_>, version: &str, shared: &str, unit: &str) -> P
                 workload.interrupt = Some(&interrupted);
                 encode(&decode::<Trial>(unit)?.run(&workload)?)
             }
-            Shared::Cases(profile) => {
+            Shared::Cases(profile, confidence) => {
                 let row = |(case, note): Row| CaseRow {
                     line: 0,
                     cells: Vec::new(),
@@ -91,7 +97,7 @@ pub(super) fn work(py: Python<'_>, version: &str, shared: &str, unit: &str) -> P
                     note,
                 };
                 let rows: Vec<_> = decode::<Vec<Row>>(unit)?.into_iter().map(row).collect();
-                encode(&sweep(&rows, &profile, session)?)
+                encode(&sweep(&rows, &profile, confidence, session)?)
             }
         }?)
     })

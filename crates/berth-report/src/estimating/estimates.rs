@@ -9,8 +9,8 @@ use crate::text::{
     Cell, Style, Table, duration_ms, harmless, labelled, money, percent, significant, thousands,
 };
 
-const TAGS: &str = "MEASURED: predicted by a model that was fitted to real runs on this accelerator.\n\
-                    prior: predicted from its datasheet alone.";
+const TAGS: &str = "MEASURED: predicted by a model that was fitted to real runs of this kind on this accelerator.\n\
+                    prior: extrapolated from other runs and the datasheet.";
 
 pub fn estimates(workload: &Workload, estimates: &[Estimate]) -> String {
     let sized = workload.arrival_rps.is_some();

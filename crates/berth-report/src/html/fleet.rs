@@ -181,6 +181,11 @@ pub(super) fn assumptions(fleet: &Fleet, traffic: &berth_traffic::Summary) -> Se
             count(evidence.support.rows.into(), "real run"),
             error.unwrap_or_default()
         ),
+        false if evidence.support.rows > 0 && !evidence.unmeasured.is_empty() => format!(
+            "prior: extrapolated from {} to {}",
+            count(evidence.support.rows.into(), "real run"),
+            evidence.unmeasured.join(", ")
+        ),
         false => {
             "prior: from the datasheet and similar accelerators, with no measurement of its own".to_owned()
         }

@@ -26,6 +26,13 @@ pub(super) fn attained(attainment: &Attainment) -> String {
 /// What stands behind the figures.
 pub(super) fn basis(fleet: &Fleet) -> String {
     let support = fleet.evidence.support;
+    if !fleet.measured && support.rows > 0 && !fleet.evidence.unmeasured.is_empty() {
+        let (tag, runs) = (Style::Warn.paint(fleet.tag()), count(support.rows.into(), "real run"));
+        return format!(
+            "{tag}: extrapolated from {runs} to {}",
+            harmless(&fleet.evidence.unmeasured.join(", "))
+        );
+    }
     if !fleet.measured {
         return format!(
             "{}: from datasheets, with no measurement of this accelerator",

@@ -5,23 +5,50 @@ use berth_fit::CaseTable;
 use berth_plan::Prediction;
 use serde_json::{Map, Value, json};
 
-const ADDED: [&str; 4] = ["predicted_ttft_ms", "predicted_tpot_ms", "predicted_output_tok_s", "note"];
+/// The released columns come first, so that a reader who counts columns still finds them.
+const ADDED: [&str; 8] = [
+    "predicted_ttft_ms",
+    "predicted_tpot_ms",
+    "predicted_output_tok_s",
+    "note",
+    "predicted_ttft_p99_ms",
+    "predicted_tpot_p99_ms",
+    "slow_ttft_p99_ms",
+    "slow_tpot_p99_ms",
+];
+
+/// A value for each of [`ADDED`].
+fn added(prediction: &Prediction) -> [Value; ADDED.len()] {
+    let figures = &prediction.figures;
+    [
+        json!(figures.ttft_ms),
+        json!(figures.tpot_ms),
+        json!(figures.output_tok_s),
+        json!(prediction.note),
+        json!(figures.ttft_p99_ms),
+        json!(figures.tpot_p99_ms),
+        json!(prediction.slow_ttft_p99_ms),
+        json!(prediction.slow_tpot_p99_ms),
+    ]
+}
 
 /// The cells that are not those of an earlier sweep.
 fn kept<'a>(table: &'a CaseTable, cells: &'a [String]) -> impl Iterator<Item = (&'a String, &'a String)> {
     table.headers.iter().zip(cells).filter(|(header, _)| !ADDED.iter().any(|added| same_name(added, header)))
 }
 
-/// The same table with four more columns.
+/// The same table with the predictions as more columns.
 pub fn sweep_csv(table: &CaseTable, predictions: &[Prediction]) -> String {
-    let line = |cells: &[String], added: [String; 4]| {
+    let line = |cells: &[String], added: [String; ADDED.len()]| {
         csv_line(kept(table, cells).map(|(_, cell)| cell).chain(&added))
     };
     let mut csv = line(&table.headers, ADDED.map(String::from));
-    for (row, Prediction { figures, note, .. }) in table.rows.iter().zip(predictions) {
-        let [ttft, tpot, rate] = [figures.ttft_ms, figures.tpot_ms, figures.output_tok_s]
-            .map(|value| value.map(|value| format!("{value:.3}")).unwrap_or_default());
-        csv += &line(&row.cells, [ttft, tpot, rate, note.clone()]);
+    let cell = |value: Value| match value.as_f64() {
+        Some(number) => format!("{number:.3}"),
+        None => value.as_str().unwrap_or_default().to_owned(),
+    };
+    for (row, prediction) in table.rows.iter().zip(predictions) {
+        csv += &line(&row.cells, added(prediction).map(cell));
     }
     csv
 }
@@ -30,20 +57,13 @@ pub fn sweep_csv(table: &CaseTable, predictions: &[Prediction]) -> String {
 pub fn sweep_rows(table: &CaseTable, predictions: &[Prediction]) -> Vec<Map<String, Value>> {
     let rows = table.rows.iter().zip(predictions).map(|(row, predicted)| {
         let cells = kept(table, &row.cells).map(|(header, cell)| (header.clone(), json!(cell)));
-        let figures = &predicted.figures;
-        let values = [
-            json!(figures.ttft_ms),
-            json!(figures.tpot_ms),
-            json!(figures.output_tok_s),
-            json!(predicted.note),
-        ];
         let trust = [
             ("ttft_band_ms", json!(predicted.ttft_band_ms)),
             ("tpot_band_ms", json!(predicted.tpot_band_ms)),
             ("output_band_tok_s", json!(predicted.output_band_tok_s)),
             ("measured", json!(predicted.measured)),
         ];
-        let added = ADDED.into_iter().zip(values).chain(trust);
+        let added = ADDED.into_iter().zip(added(predicted)).chain(trust);
         cells.chain(added.map(|(name, value)| (name.to_owned(), value))).collect()
     });
     rows.collect()

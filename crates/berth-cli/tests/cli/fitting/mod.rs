@@ -30,10 +30,11 @@ fn a_fit_writes_a_profile_that_other_commands_load() {
     // A dot for each TTFT and TPOT.
     assert_eq!(fs::read_to_string(plot).unwrap().matches("h0").count(), 10);
 
-    let estimate = ["estimate", "--model", "llama3-8b", "--silicon", "a10g", "--batch", "1"];
+    let estimate = ["estimate", "--model", "llama3-8b", "--silicon", "h100-sxm", "--batch", "1"];
     let is_measured = |args: &[&str]| json(args)[0]["measured"] == true;
-    assert!(!is_measured(&estimate));
-    assert!(is_measured(&[&estimate[..], &["--profile", text(&profile)]].concat()));
+    // The new profile knows only the accelerators of its own table.
+    assert!(is_measured(&estimate));
+    assert!(!is_measured(&[&estimate[..], &["--profile", text(&profile)]].concat()));
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn sweeping_a_swept_table_replaces_its_predictions() {
             .lines()
             .next()
             .unwrap()
-            .ends_with("rate_rps,predicted_ttft_ms,predicted_tpot_ms,predicted_output_tok_s,note")
+            .contains("rate_rps,predicted_ttft_ms,predicted_tpot_ms,predicted_output_tok_s,note,")
     );
     assert_eq!(answer(&["sweep", path]), swept);
 }
