@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Overloads a real llama.cpp, has a real Prometheus scrape it, and diagnoses through that and directly.
+# Reads a day of known load from a real Prometheus. Then overloads a real llama.cpp, has Prometheus scrape it,
+# and diagnoses through that and directly.
 set -euo pipefail
 
 # shellcheck source=.ci/llama.sh
@@ -11,6 +12,8 @@ if [[ ! -e $prometheus.done ]]; then
   micromamba create -q -y -p "$prometheus" -c conda-forge prometheus=2.34.0
   touch "$prometheus.done"
 fi
+
+NO_PROXY=127.0.0.1 no_proxy=127.0.0.1 python .ci/prometheus_load.py "$prometheus/bin/prometheus"
 
 scratch=$(mktemp -d)
 prometheus_pid=

@@ -19,6 +19,9 @@ class PlanOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    prometheus: str
+    since: str
+    label: str | Sequence[str]
     only_model: str
     rate: float
     prompt: int
@@ -91,6 +94,9 @@ class CapacityOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    prometheus: str
+    since: str
+    label: str | Sequence[str]
     only_model: str
     rate: float
     prompt: int
@@ -153,6 +159,9 @@ class ReplayOptions(TypedDict, total=False):
     tpot: str | Sequence[str]
     e2e: str | Sequence[str]
     trace: Table
+    prometheus: str
+    since: str
+    label: str | Sequence[str]
     only_model: str
     rate: float
     prompt: int
@@ -222,6 +231,9 @@ class TrafficOptions(TypedDict, total=False):
     scenario: Path
     name: str
     trace: Table
+    prometheus: str
+    since: str
+    label: str | Sequence[str]
     only_model: str
     rate: float
     prompt: int

@@ -7,6 +7,7 @@ use berth_diagnose::{
     DEFAULT_INTERVAL_S, Endpoint, Fetcher, LabelFilter, MAX_SCRAPE_BYTES, MIN_INTERVAL_S, NeutralTrace,
     Range, SourceError,
 };
+use berth_prometheus::MAX_REPLY_BYTES;
 use berth_scenario::{Error, Result};
 
 const LIVE_DURATION_S: f64 = 30.0;
@@ -16,8 +17,6 @@ const TIMEOUT_S: f64 = 30.0;
 const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 /// Scraping more often than this would load the server that is being judged.
 const MIN_LIVE_INTERVAL_S: f64 = 0.05;
-const MAX_REPLY_BYTES: u64 = 256 << 20;
-const TOKEN_VARIABLE: &str = "BERTH_METRICS_TOKEN";
 
 /// Each field is the flag of its name. One of the first three is given.
 #[derive(Default)]
@@ -55,7 +54,7 @@ impl MetricsSource {
         if !self.scrapes.is_empty() {
             return Ok(berth_diagnose::read_files(&self.scrapes, engine, self.interval_s)?);
         }
-        let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
+        let token = berth_prometheus::token_from_environment();
         let max_bytes = if self.urls.is_empty() { MAX_REPLY_BYTES } else { MAX_SCRAPE_BYTES };
         let timeout = Duration::from_secs_f64(self.timeout_s.unwrap_or(TIMEOUT_S));
         let fetcher = Fetcher::new(timeout, max_bytes, token).map_err(source_error)?;

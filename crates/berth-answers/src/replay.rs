@@ -57,7 +57,9 @@ pub fn replay(
     }
     // Too many synthetic requests are refused before they are drawn.
     let traffic = asked.traffic()?;
-    if let Some(requests) = traffic.requests.filter(|_| traffic.trace.is_none()) {
+    if let Some(requests) =
+        traffic.requests.filter(|_| traffic.trace.is_none() && traffic.prometheus.is_none())
+    {
         berth_plan::check_replay_size(requests, false)?;
     }
     let demand = asked.demand(Some(deployment.context_tokens()))?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use berth_catalog::{Model, PriceOptions, Prices, Silicon};
 use berth_files::{Input, excerpt};
 use berth_physics::Profile;
+use berth_prometheus::SourceError;
 use berth_traffic::{Loaded, MAX_TRACE_BYTES, Traffic};
 use ring::digest;
 
@@ -99,10 +100,16 @@ impl Loader {
     /// Reads or draws the requests, none of them longer than the context.
     pub(crate) fn traffic(&self, traffic: &Traffic, context_tokens: Option<u32>) -> Result<Loaded> {
         let supplied = traffic.trace.as_deref().and_then(|path| Some((path, self.supplied_file(path)?)));
-        let loaded = match supplied {
-            Some((path, bytes)) => traffic
+        let loaded = match (&traffic.prometheus, supplied) {
+            (Some(server), _) => berth_prometheus::load_traffic(traffic, server, context_tokens).map_err(
+                |error| match error {
+                    SourceError::Input(cause) => Error::invalid(cause),
+                    SourceError::Server(cause) => Error::Failed(cause),
+                },
+            )?,
+            (None, Some((path, bytes))) => traffic
                 .load_from(Input::from_reader(path.display(), bytes, MAX_TRACE_BYTES)?, context_tokens)?,
-            None => traffic.load(context_tokens)?,
+            (None, None) => traffic.load(context_tokens)?,
         };
         loaded.notes.iter().for_each(|note| self.note(note));
         Ok(loaded)

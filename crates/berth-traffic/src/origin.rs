@@ -39,6 +39,14 @@ impl Origin {
         listed_models(&self.models)
     }
 
+    /// What to tell the user if the requests are for several models.
+    pub fn merged_models_note(&self) -> Option<String> {
+        (self.models.len() > 1).then(|| {
+            let (count, listed) = (self.models.len(), self.listed_models());
+            format!("the requests of {count} models are merged: {listed}; a fleet serves one, so pick it with `--only-model NAME`")
+        })
+    }
+
     /// `2 failed, 1 had no prompt or no output`
     pub fn listed_skips(&self) -> String {
         let listed: Vec<_> = self

@@ -26,6 +26,12 @@ pub const MAX_CONCURRENCY: u32 = 1_000_000;
 #[serde(default, deny_unknown_fields)]
 pub struct Traffic {
     pub trace: Option<PathBuf>,
+    /// The address of a Prometheus server that has the load. `berth-prometheus` reads such traffic.
+    pub prometheus: Option<String>,
+    /// How many of the last seconds are read from Prometheus.
+    pub since: Option<f64>,
+    /// Filters on the labels of Prometheus' series.
+    pub label: Vec<String>,
     /// Requests a second. A trace with times is sped up or slowed down to it.
     pub rate: Option<f64>,
     /// Mean tokens of a synthetic prompt.
@@ -91,6 +97,8 @@ impl Traffic {
     /// Reads or draws the requests. With a context, none of them is longer than it.
     pub fn load(&self, context_tokens: Option<u32>) -> Result<Loaded> {
         self.check_ranges()?;
+        let querying = [self.since.map(|_| "since"), self.label.first().map(|_| "label")];
+        refuse(querying, "needs `--prometheus URL`, which a saved plan does not keep")?;
         if let Some(path) = &self.trace {
             return self.load_recording(read::read_path(path, self)?, context_tokens);
         }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use adapter::{ADAPTERS, Adapter, START_TIME};
 use series::Series;
-pub(crate) use text::{Labels, has_metric_line, is_name};
+pub(crate) use text::{Labels, has_metric_line};
 
 use crate::trace::{MAX_VALUE, MIN_INTERVAL_S, NeutralTrace, SourceKind};
 

@@ -79,7 +79,7 @@ pub(crate) fn series(text: &str) -> Result<(&str, Labels)> {
     Ok((name, labels))
 }
 
-pub(crate) fn is_name(name: &str) -> bool {
+fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_:.".contains(&b))
 }

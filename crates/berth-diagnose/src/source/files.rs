@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use berth_files::{Error, Input, Result};
+use berth_prometheus::Matrix;
 
 use super::prometheus;
 use crate::console::{ConsoleLogs, MAX_LOG_BYTES, has_status_line};
@@ -98,7 +99,9 @@ fn read_json(text: &str, engine: Option<&str>) -> Result<NeutralTrace> {
         schema_version: Option<serde::de::IgnoredAny>,
     }
     match berth_files::parse_json(text)? {
-        Probe { status: Some(_), schema_version: None } => prometheus::read_replies(&[text], engine),
+        Probe { status: Some(_), schema_version: None } => {
+            Matrix::parse(text).and_then(|reply| prometheus::read_replies(vec![reply], engine))
+        }
         _ => NeutralTrace::parse(text),
     }
 }

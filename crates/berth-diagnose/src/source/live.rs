@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use berth_files::Error;
+use berth_prometheus::{Endpoint, Fetcher, SourceError};
 
-use super::error::SourceError;
-use super::http::{Endpoint, Fetcher};
 use crate::scrape::Scrapes;
 use crate::trace::{NeutralTrace, SourceKind};
 

@@ -37,13 +37,7 @@ impl Collector {
             }
             _ => self.finish_requests(&mut origin, traffic)?,
         };
-        if origin.models.len() > 1 {
-            self.notes.push(format!(
-                "the requests of {} models are merged: {}; a fleet serves one, so pick it with `--only-model NAME`",
-                origin.models.len(),
-                origin.listed_models(),
-            ));
-        }
+        self.notes.extend(origin.merged_models_note());
         Ok(Recording { recorded, origin, notes: self.notes })
     }
 

@@ -9,11 +9,11 @@ use berth_files::{Error, Input, thousands};
 use reqwest::blocking::Client;
 use reqwest::{Url, redirect, retry};
 
-use super::error::SourceError;
+use crate::error::SourceError;
 
 /// An HTTP(S) URL. It prints without its user, password and query, which may hold keys.
 #[derive(Clone)]
-pub struct Endpoint(pub(super) Url);
+pub struct Endpoint(pub(crate) Url);
 
 impl FromStr for Endpoint {
     type Err = Error;
@@ -40,7 +40,7 @@ impl Endpoint {
     }
 
     /// Where TensorRT-LLM has Prometheus' text, if this is the `/metrics` at which it has JSON.
-    pub(super) fn beside_json_metrics(&self) -> Option<Self> {
+    pub fn beside_json_metrics(&self) -> Option<Self> {
         let server = self.0.path().strip_suffix("/metrics").filter(|path| !path.ends_with("/prometheus"))?;
         let mut beside = self.clone();
         beside.0.set_path(&format!("{server}/prometheus/metrics"));
@@ -48,7 +48,7 @@ impl Endpoint {
     }
 
     /// `host:port`, as Prometheus labels a target.
-    pub(super) fn instance(&self) -> String {
+    pub fn instance(&self) -> String {
         let port = self.0.port_or_known_default().unwrap_or_default();
         let path = self.0.path().trim_end_matches("/metrics").trim_end_matches("/prometheus");
         format!("{}:{port}{path}", self.0.host_str().unwrap_or_default())
@@ -86,7 +86,7 @@ impl Fetcher {
         Err(SourceError::Server(format!("{endpoint} answered {status}{remedy}")))
     }
 
-    pub(super) fn reply(&self, endpoint: &Endpoint) -> Result<(reqwest::StatusCode, String), SourceError> {
+    pub(crate) fn reply(&self, endpoint: &Endpoint) -> Result<(reqwest::StatusCode, String), SourceError> {
         let failed = |cause: String| SourceError::Server(format!("cannot read {endpoint}: {cause}"));
         let mut request = self.client.get(endpoint.0.clone()).timeout(self.timeout);
         if let Some(token) = &self.bearer_token {
@@ -110,4 +110,9 @@ fn causes(mut error: &dyn std::error::Error) -> String {
         error = cause;
     }
     error.to_string().split(" for url").next().unwrap_or_default().into()
+}
+
+/// The bearer token for a metrics endpoint or for Prometheus. A flag would show it in the list of processes.
+pub fn token_from_environment() -> Option<String> {
+    std::env::var("BERTH_METRICS_TOKEN").ok().filter(|token| !token.is_empty())
 }
