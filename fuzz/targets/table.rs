@@ -8,8 +8,9 @@ use berth_traffic::Traffic;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let input = || Input::from_bytes("file", bytes);
-    let _ =
-        input().map(|input| Traffic::default().load_from(input, Some(8192)).map(|got| got.trace.summary()));
+    // A load curve of a few bytes can stand for millions of requests.
+    let traffic = Traffic { requests: Some(5000), ..Traffic::default() };
+    let _ = input().map(|input| traffic.load_from(input, Some(8192)).map(|got| got.trace.summary()));
     let _ = input().map(|input| Prices::default().read(input, &PriceOptions::default()));
     // With a slash, a case's model could be any file or a download.
     if !bytes.contains(&b'/') && !bytes.starts_with(&[0x1f, 0x8b]) {
