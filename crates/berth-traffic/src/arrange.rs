@@ -126,6 +126,13 @@ impl Traffic {
             thousands(count as u64),
             thousands(open.into())
         ));
+        if let Some(rate_rps) = loaded.trace.rate_rps().filter(|_| sessions.is_some()) {
+            let cycle_s = f64::from(open) / rate_rps;
+            loaded.notes.push(format!(
+                "with the trace's pauses, an open session sends a request about every {cycle_s:.0}s; if your \
+                 users are busier, shorten the pauses with `--rate-scale`"
+            ));
+        }
         Ok(())
     }
 }

@@ -21,6 +21,10 @@ pub(crate) const LLM_D_QUEUE_WEIGHT: u32 = 2;
 pub(crate) const LLM_D_KV_WEIGHT: u32 = 2;
 const LLM_D_RECORD: Record = Record { tokens: 31_250 * 64, block_tokens: 64 };
 
+/// The time in which a gateway buffers, tokenises and hashes one prompt token before it can look for a match.
+/// llm-d's published benchmarks take 30 to 45 ms longer for a cached prompt of 7,000 tokens than its engine does.
+const GATEWAY_S_PER_TOKEN: f64 = 4e-6;
+
 /// What Dynamo credits a block in CPU memory with, where one on the accelerator counts as 1.
 const DYNAMO_CPU_CREDIT: f64 = 0.75;
 
@@ -104,6 +108,7 @@ impl Router<'_> {
     }
 
     fn write_cache_affinity(&self, out: &mut Text, member: &str) {
+        write_gateway(out);
         out.line(format!(
             "// Cache affinity: a prompt that is wholly cached outweighs {AFFINITY_REQUESTS} requests of load."
         ));
@@ -135,6 +140,7 @@ impl Router<'_> {
         let Self { queue, ready, .. } = self;
         let (waiting, kv) =
             (|member: &str| format!("queued({queue}[{member}].seats)"), format!("{queue}[{member}].kv"));
+        write_gateway(out);
         out.line("// llm-d takes the highest score of prefix match, short queue and free KV.");
         out.line(format!("choose shortest in {ready} by ({});", waiting("shortest")));
         out.line(format!("choose longest in {ready} by (-{});", waiting("longest")));
@@ -161,6 +167,13 @@ impl Router<'_> {
         ));
         out.line(format!("  + new - ({}));", self.cached(member, DYNAMO_CPU_CREDIT)));
     }
+}
+
+/// SGLang's router matches text without tokenising it, and Dynamo's tokenises in the engine's place, so only the
+/// other routers that look at caches take this time.
+fn write_gateway(out: &mut Text) {
+    out.line("// The gateway reads the whole prompt before it can look for a match.");
+    out.line(format!("run front_end (cost(front_end, {GATEWAY_S_PER_TOKEN:e} * new));"));
 }
 
 /// Enters the prompt in the router's record. That takes no time.

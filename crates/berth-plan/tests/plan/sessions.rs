@@ -56,6 +56,13 @@ fn sglangs_router_follows_a_common_prompt_until_a_replica_is_64_ahead() {
 }
 
 #[test]
+fn a_gateway_that_tokenises_delays_the_first_token() {
+    let request = burst(1, 5000, 2).with_common_prefix(100);
+    let ttft_ms = |routing| play(&fleet(2, routing), &request).served[0].ttft_ms();
+    assert_near(ttft_ms(Routing::LlmD) - ttft_ms(Routing::Sglang), 20.0, 1e-6);
+}
+
+#[test]
 fn cpu_memory_restores_evicted_turns_at_the_speed_of_pcie() {
     let mut small = deployment("llama3-8b", Layout { kv_cache_tokens: Some(20_000), ..Layout::default() });
     let (hits, cache) = account(&small, &nine_sessions());
