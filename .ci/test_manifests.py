@@ -305,7 +305,9 @@ def test_tensorrt_llms_router_reads_the_addresses_of_its_replicas(kubectl, objec
 
 
 def test_users_text_stays_text_on_kubernetes(objects):
-    pod = objects["awkward"][0]["spec"]["template"]["spec"]
+    pod = next(it for it in objects["awkward"] if it["metadata"]["name"] == "no-server")["spec"]["template"][
+        "spec"
+    ]
     assert pod["containers"][0]["command"] == ["vllm", "serve", AWKWARD.replace("$", "$$")]
     assert pod["nodeSelector"] == {"on": "1_000"}
     assert "no" in [item["metadata"]["name"] for item in objects["awkward"]]

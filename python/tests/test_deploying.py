@@ -1,4 +1,6 @@
 import subprocess
+import sys
+from pathlib import Path
 
 import berth
 import pytest
@@ -12,7 +14,8 @@ def found():
 def test_a_plan_and_its_file_give_what_the_command_gives(found, tmp_path):
     found.save(tmp_path / "plan.json")
     flags = ["--plan=plan.json", "--to=kubernetes", "--out=cli", "--node-selector=pool=a", "--drain=5m"]
-    subprocess.run(["berth", "deploy", *flags], cwd=tmp_path, check=True, capture_output=True)
+    program = Path(sys.executable).with_name("berth")
+    subprocess.run([program, "deploy", *flags], cwd=tmp_path, check=True, capture_output=True)
     expected = (tmp_path / "cli/llama3-8b.yaml").read_text(encoding="utf-8")
     assert "terminationGracePeriodSeconds: 330" in expected
     for out, plan in {

@@ -15,6 +15,9 @@ use super::server::{EVERY_ADDRESS, Role, SERVER_PORT, Server, above_one};
 const ALL_FLAGS_FROM: (u32, u32) = (1, 3);
 /// A replica publishes the events of its cache only if it has a buffer for them.
 const CACHE_EVENTS_KEPT: u32 = 1024;
+/// Under data-parallel attention, prompts wait up to this many steps for every rank to have one. TensorRT-LLM's
+/// tuned configurations set this, and so the runs that the cost model was fitted to had it.
+const BALANCE_TIMEOUT_STEPS: u32 = 60;
 
 pub(super) fn process(server: &Server) -> Process {
     let settings = server.settings();
@@ -92,6 +95,10 @@ pub(super) fn options_file(server: &Server, flag: &str, process: &mut Process) {
     });
     if settings.dp_attention {
         options["enable_attention_dp"] = true.into();
+    }
+    if settings.dp_attention && server.role == Role::Both {
+        options["attention_dp_config"] =
+            json!({"enable_balance": true, "batching_wait_iters": 0, "timeout_iters": BALANCE_TIMEOUT_STEPS});
     }
     if let Some(dtype) = server.compute_dtype() {
         options["dtype"] = (if dtype == "half" { "float16" } else { dtype }).into();

@@ -141,6 +141,7 @@ fn data_parallel_attention_has_limits_for_each_rank_except_in_sglang() {
         "{trtllm:?}"
     );
     assert!(trtllm.has("--max_batch_size 32 --max_num_tokens 512") && trtllm.has("--enable_attention_dp"));
+    assert_eq!(trtllm.options()["attention_dp_config"]["enable_balance"], true);
 }
 
 #[test]
