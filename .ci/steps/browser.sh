@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lays out the HTML reports in headless Chromium.
+# Lays out the HTML reports, and drives the page of `berth ui`, in headless Chromium.
 set -euo pipefail
 
 if ! command -v chromium >/dev/null; then
@@ -9,4 +9,5 @@ if ! command -v chromium >/dev/null; then
     install --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 
-python -m pytest -q python/tests/test_reports.py
+python -m pip install --quiet playwright
+python -m pytest -q python/tests/test_reports.py python/tests/test_ui_page.py

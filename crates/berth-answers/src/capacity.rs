@@ -3,7 +3,7 @@
 use berth_plan::{Hardware, Interrupt, Progress, Runner};
 use berth_scenario::{Error, Resolved, ResolvedWorkload, Result, SavedPlan, SavedPool};
 
-use crate::{Answer, PlanAnswer, PlanFiles};
+use crate::{Answer, Findings, PlanAnswer, PlanFiles};
 
 /// The rate at which traffic without one is first drawn. The search starts from the bounds, not from this.
 const NOMINAL_RATE_RPS: f64 = 1.0;
@@ -49,7 +49,16 @@ pub fn capacity(
     }
     let page = files.wants_page().then(|| berth_report::html::capacity(&found));
     let answer = Answer::new(&found, berth_report::planning::capacity(&found));
-    files.write(PlanAnswer { answer, has_pick: found.pick.is_some(), saved, page }, asked.loader)
+    files.write(
+        PlanAnswer {
+            answer,
+            has_pick: found.pick.is_some(),
+            saved,
+            page,
+            findings: Findings::Capacity(Box::new(found)),
+        },
+        asked.loader,
+    )
 }
 
 /// A saved plan's fleet as it is, unless a flag names other hardware or another layout.

@@ -9,7 +9,7 @@ const RECORDS_FILE: &str = "records.jsonl";
 const PROFILE_FILE: &str = "profile.json";
 
 /// `berth` and these words, each quoted for the shell.
-fn berth_command(words: impl IntoIterator<Item = String>) -> String {
+pub fn berth_command(words: impl IntoIterator<Item = String>) -> String {
     let quoted = |word: String| {
         let word = word.replace(char::is_control, " ");
         // A flag and its value read better apart, unless the value could be taken for a flag.

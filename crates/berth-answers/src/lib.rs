@@ -16,11 +16,12 @@ mod replay;
 mod traffic;
 
 pub use capacity::capacity;
+pub use commands::berth_command;
 pub use diagnose::{DiagnoseFiles, diagnose};
 pub use inspect::inspect;
 pub use metrics_source::{MetricsSource, endpoint, source_error};
 pub use plan::plan;
-pub use plan_files::{PlanAnswer, PlanFiles};
+pub use plan_files::{Findings, PlanAnswer, PlanFiles};
 pub use replay::{ReplayAnswer, ReplayFiles, replay};
 pub use traffic::traffic;
 

@@ -6,7 +6,7 @@ use berth_scenario::{Demand, Error, Resolved, ResolvedWorkload, Result, SavedPla
 use crate::commands::commands_that_settle;
 use crate::levers::levers;
 use crate::pools::plan_pools;
-use crate::{Answer, PlanAnswer, PlanFiles};
+use crate::{Answer, Findings, PlanAnswer, PlanFiles};
 
 /// The lengths of a batch of synthetic requests are drawn this many times, however large it is.
 const BATCH_SAMPLE_REQUESTS: u64 = 16_000;
@@ -55,7 +55,13 @@ pub fn plan(
     }
     let text = berth_report::planning::plan(&plan, files.out.as_deref().filter(|_| saved.is_some()));
     files.write(
-        PlanAnswer { answer: Answer::new(&plan, text), has_pick: plan.pick.is_some(), saved, page },
+        PlanAnswer {
+            answer: Answer::new(&plan, text),
+            has_pick: plan.pick.is_some(),
+            saved,
+            page,
+            findings: Findings::Plan(Box::new(plan)),
+        },
         asked.loader,
     )
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use berth_plan::{Capacity, Plan, Pools};
 use berth_scenario::{Error, Loader, Resolved, Result, SavedPlan};
 
 use crate::Answer;
@@ -13,10 +14,20 @@ pub struct PlanFiles {
     pub html: Option<PathBuf>,
     /// Return the saved plan and the page even where no path asks for them.
     pub keep_in_memory: bool,
+    /// Return the saved plan, but not the page, which takes a replay to draw.
+    pub keep_saved_plan: bool,
+}
+
+/// The result itself, for a caller that renders it in a way of its own.
+pub enum Findings {
+    Plan(Box<Plan>),
+    Capacity(Box<Capacity>),
+    Pools(Box<Pools>),
 }
 
 pub struct PlanAnswer {
     pub answer: Answer,
+    pub findings: Findings,
     pub has_pick: bool,
     pub saved: Option<SavedPlan>,
     pub page: Option<String>,
@@ -32,7 +43,7 @@ impl PlanFiles {
     }
 
     pub(crate) fn wants_saved_plan(&self) -> bool {
-        self.out.is_some() || self.keep_in_memory
+        self.out.is_some() || self.keep_in_memory || self.keep_saved_plan
     }
 
     pub(crate) fn wants_page(&self) -> bool {

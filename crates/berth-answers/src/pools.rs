@@ -3,7 +3,7 @@
 use berth_plan::{Interrupt, NamedWorkload, Progress, Runner};
 use berth_scenario::{Error, Resolved, ResolvedWorkload, Result, SavedPlan, SavedPool};
 
-use crate::{Answer, PlanAnswer, PlanFiles};
+use crate::{Answer, Findings, PlanAnswer, PlanFiles};
 
 /// The questions that are asked of one workload at a time.
 const FOR_ONE_WORKLOAD: [&str; 3] = ["deadline", "explore", "autoscale"];
@@ -62,5 +62,8 @@ pub(crate) fn plan_pools(
         .transpose()?;
     let page = files.wants_page().then(|| berth_report::html::pools(&pools));
     let answer = Answer::new(&pools, berth_report::planning::pools(&pools));
-    files.write(PlanAnswer { answer, has_pick, saved, page }, first.loader)
+    files.write(
+        PlanAnswer { answer, has_pick, saved, page, findings: Findings::Pools(Box::new(pools)) },
+        first.loader,
+    )
 }

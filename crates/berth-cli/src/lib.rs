@@ -10,6 +10,7 @@ mod output;
 mod planning;
 mod signals;
 mod simulating;
+mod ui;
 
 use std::ffi::OsString;
 
@@ -33,6 +34,7 @@ const EXAMPLE: &str = "Example:
 enum Command {
     #[command(flatten)]
     Planning(planning::Command),
+    Ui(ui::Ui),
     #[command(flatten)]
     Estimating(estimating::Command),
     #[command(flatten)]
@@ -45,13 +47,16 @@ enum Command {
     Simulating(simulating::Command),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(berth completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs `berth` with these arguments, the first being the program's name, and gives its exit status.
 pub fn berth(args: impl IntoIterator<Item = OsString>) -> u8 {
     exit::status_of(args, |berth: Berth| match berth.command {
         Command::Planning(command) => command.run(),
+        Command::Ui(command) => command.run(),
         Command::Estimating(command) => command.run(),
         Command::Measuring(command) => command.run(),
         Command::Fitting(command) => command.run(),

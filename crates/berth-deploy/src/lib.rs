@@ -46,8 +46,7 @@ struct File {
 
 impl File {
     fn yaml(name: String, title: &str, documents: &[Value]) -> Self {
-        // The title holds users' names, and YAML ends a comment at several characters besides a newline.
-        let title = title.replace(|c: char| c.is_control() || c.is_whitespace(), " ");
+        let title = on_one_line(title);
         // Folding a long argument over several lines would make it hard to copy.
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
         let yaml =
@@ -56,8 +55,12 @@ impl File {
     }
 }
 
-/// Writes the files that start a plan's pools into `folder`.
-pub fn deploy(saved: &[SavedPool], options: &DeployOptions, folder: &Path) -> Result<Deployed> {
+/// A comment may hold users' names, and YAML ends it at several characters besides a newline.
+fn on_one_line(comment: &str) -> String {
+    comment.replace(|c: char| c.is_control() || c.is_whitespace(), " ")
+}
+
+fn render(saved: &[SavedPool], options: &DeployOptions) -> Result<Rendered> {
     options.check()?;
     let mut pools = pool::pools(saved, options)?;
     let mut rendered = Rendered::default();
@@ -67,14 +70,26 @@ pub fn deploy(saved: &[SavedPool], options: &DeployOptions, folder: &Path) -> Re
         }
         Platform::Compose => compose::render(&mut pools, options, &mut rendered)?,
     }
-    let files = folder::write(&rendered.files, folder, options.force)?;
-
     let mut notes = Vec::new();
-    for note in rendered.notes.into_iter().chain(pools.into_iter().flat_map(|pool| pool.notes)) {
+    for note in rendered.notes.drain(..).chain(pools.into_iter().flat_map(|pool| pool.notes)) {
         if !notes.contains(&note) {
             notes.push(note);
         }
     }
+    Ok(Rendered { notes, ..rendered })
+}
+
+/// All that [`deploy`] would write as one stream of YAML documents, with its notes as comments at the top.
+pub fn as_one_file(saved: &[SavedPool], options: &DeployOptions) -> Result<String> {
+    let Rendered { files, notes, .. } = render(saved, options)?;
+    let comments: String = notes.iter().map(|note| format!("# {}\n", on_one_line(note))).collect();
+    Ok(comments + &files.into_iter().map(|file| file.text).collect::<Vec<_>>().join("---\n"))
+}
+
+/// Writes the files that start a plan's pools into `folder`.
+pub fn deploy(saved: &[SavedPool], options: &DeployOptions, folder: &Path) -> Result<Deployed> {
+    let Rendered { files, endpoints, mut notes } = render(saved, options)?;
+    let files = folder::write(&files, folder, options.force)?;
     let others = folder::other_manifests(folder, &files);
     if let (Platform::Kubernetes, Some(other)) = (options.to, others.first()) {
         notes.push(format!(
@@ -87,5 +102,5 @@ pub fn deploy(saved: &[SavedPool], options: &DeployOptions, folder: &Path) -> Re
         Platform::Kubernetes => format!("kubectl apply -f {}", quoted(folder)),
         Platform::Compose => format!("docker compose -f {} up -d", quoted(&files[0])),
     };
-    Ok(Deployed { files, start_command, endpoints: rendered.endpoints, notes })
+    Ok(Deployed { files, start_command, endpoints, notes })
 }

@@ -62,6 +62,9 @@ pub struct DeployOptions {
     pub gateway: Option<String>,
     pub listen: Option<SocketAddr>,
     pub force: bool,
+    /// Someone else sent the plan, so this machine's disk is not asked whether a checkpoint is a path.
+    #[serde(skip)]
+    pub confined: bool,
 }
 
 impl DeployOptions {

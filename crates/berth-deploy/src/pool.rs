@@ -193,7 +193,7 @@ fn with_container_paths(saved: &Deployment, options: &DeployOptions) -> Result<(
         None => {}
     }
     let mut local_paths = Vec::new();
-    for path in checkpoints.into_iter().flatten().filter(|checkpoint| is_path(checkpoint)) {
+    for path in checkpoints.into_iter().flatten().filter(|checkpoint| is_path(checkpoint, options)) {
         // A container has a working folder of its own.
         *path = std::path::absolute(&*path).map_err(Error::failed)?.to_string_lossy().into_owned();
         local_paths.push(path.clone());
@@ -202,11 +202,11 @@ fn with_container_paths(saved: &Deployment, options: &DeployOptions) -> Result<(
 }
 
 /// Whether a checkpoint is a file or folder, and not the id of one on the hub.
-fn is_path(checkpoint: &str) -> bool {
+fn is_path(checkpoint: &str, options: &DeployOptions) -> bool {
     checkpoint.starts_with(['/', '.'])
         || checkpoint.matches('/').count() > 1
         || checkpoint.to_ascii_lowercase().ends_with(".gguf")
-        || Path::new(checkpoint).exists()
+        || !options.confined && Path::new(checkpoint).exists()
 }
 
 /// A shell line leaves an unknown checkpoint to a variable, but a manifest must name it.

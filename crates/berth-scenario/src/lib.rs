@@ -4,6 +4,7 @@
 //! `data/options.toml`. [`resolve`] lays them over each other as a [`Scenario`] and loads what they name,
 //! through a [`Loader`] that does all the file and network access.
 
+mod confinement;
 mod error;
 mod loader;
 mod options;
@@ -12,6 +13,7 @@ mod saved;
 mod scenario;
 mod schema;
 
+pub use confinement::Confinement;
 pub use error::{Error, Result};
 pub use loader::{Loader, Remark};
 pub use options::{Command, Declaration, Kind, Options, declarations, parse_count};

@@ -13,6 +13,7 @@ use berth_prometheus::SourceError;
 use berth_traffic::{Loaded, MAX_TRACE_BYTES, Traffic};
 use ring::digest;
 
+use crate::confinement::{Confinement, looks_like_a_file, not_uploaded};
 use crate::error::{Error, Result};
 use crate::saved::SavedPlan;
 use crate::scenario::Scenario;
@@ -36,6 +37,8 @@ pub struct Loader {
     pub files: HashMap<String, Arc<[u8]>>,
     /// Constants that came with the supplied accelerators, which are laid over the scenario's profile.
     pub silicon_profiles: HashMap<String, Profile>,
+    /// Set for a scenario that someone else sends, which must not reach this machine's files.
+    pub confinement: Option<Confinement>,
     tell: Box<dyn Fn(Remark) + Send + Sync>,
 }
 
@@ -43,7 +46,7 @@ impl Loader {
     /// `tell` hears each remark as it is made.
     pub fn new(tell: impl Fn(Remark) + Send + Sync + 'static) -> Self {
         let (models, silicons, plans, files, silicon_profiles) = Default::default();
-        Self { models, silicons, plans, files, silicon_profiles, tell: Box::new(tell) }
+        Self { models, silicons, plans, files, silicon_profiles, confinement: None, tell: Box::new(tell) }
     }
 
     pub fn note(&self, text: impl ToString) {
@@ -54,21 +57,36 @@ impl Loader {
         (self.tell)(Remark::Warning(text.to_string()));
     }
 
-    pub(crate) fn scenario(&self, path: &str) -> Result<Scenario> {
+    /// Reads a scenario file.
+    pub fn scenario(&self, path: &str) -> Result<Scenario> {
+        if !self.reads_from_disk(path) {
+            return Scenario::from_toml(path, &self.supplied_text(path)?);
+        }
         let mut scenario = Scenario::from_toml(path, &berth_files::read_text(path)?)?;
         scenario.find_files_beside(Path::new(path));
         Ok(scenario)
     }
 
-    pub(crate) fn plan(&self, name: &str) -> Result<SavedPlan> {
-        self.plans.get(name).cloned().map_or_else(|| SavedPlan::load(Path::new(name)), Ok)
+    /// Reads a saved plan.
+    pub fn plan(&self, name: &str) -> Result<SavedPlan> {
+        match self.plans.get(name) {
+            Some(plan) => Ok(plan.clone()),
+            None if self.reads_from_disk(name) => SavedPlan::load(Path::new(name)),
+            None => SavedPlan::from_json(&self.supplied_text(name)?)
+                .map_err(|error| berth_files::Error::new(error).in_file(name).into()),
+        }
     }
 
     pub(crate) fn model(&self, name: &str) -> Result<Model> {
         if let Some(model) = self.models.get(name) {
             return Ok(model.clone());
         }
-        let model = Model::load(name)?;
+        let model = match self.files.get(name) {
+            Some(bytes) => Model::from_file_contents(name, bytes)?,
+            None if self.reads_from_disk(name) => Model::load(name)?,
+            None if looks_like_a_file(name) => return Err(not_uploaded(name).into()),
+            None => Model::find_or_fetch(name)?,
+        };
         for assumption in &model.assumptions {
             self.warn(format_args!("{}: {assumption}", model.name));
         }
@@ -76,25 +94,36 @@ impl Loader {
     }
 
     pub(crate) fn silicon(&self, name: &str) -> Result<Silicon> {
-        Ok(self.silicons.get(name).cloned().map_or_else(|| Silicon::load(name), Ok)?)
+        Ok(match self.silicons.get(name) {
+            Some(silicon) => silicon.clone(),
+            None if self.reads_from_disk(name) => Silicon::load(name)?,
+            None if looks_like_a_file(name) => Silicon::from_toml(name, &self.supplied_text(name)?)?,
+            None => Silicon::find(name)?.clone(),
+        })
     }
 
     pub(crate) fn profile(&self, path: &str) -> Result<Profile> {
-        Ok(Profile::load(Path::new(path))?)
+        Ok(match self.reads_from_disk(path) {
+            true => Profile::load(Path::new(path))?,
+            false => Profile::from_json(&self.supplied_text(path)?).map_err(|error| error.in_file(path))?,
+        })
     }
 
     pub(crate) fn prices(&self, sources: &[String], options: &PriceOptions) -> Result<Prices> {
-        let (prices, notes) = Prices::load(sources, options)?;
+        let (prices, notes) = match &self.confinement {
+            Some(confinement) => self.confined_prices(confinement, sources, options)?,
+            None => Prices::load(sources, options)?,
+        };
         notes.iter().for_each(|note| self.note(note));
         Ok(prices)
     }
 
-    fn supplied_file(&self, path: &Path) -> Option<&[u8]> {
+    pub(crate) fn supplied_file(&self, path: &Path) -> Option<&[u8]> {
         self.files.get(path.to_str()?).map(Arc::as_ref)
     }
 
     pub(crate) fn has_file(&self, path: &Path) -> bool {
-        self.supplied_file(path).is_some() || path.exists()
+        self.supplied_file(path).is_some() || self.reads_from_disk(&path.to_string_lossy()) && path.exists()
     }
 
     /// Reads or draws the requests, none of them longer than the context.
@@ -121,6 +150,7 @@ impl Loader {
         let mut digest = digest::Context::new(&digest::SHA256);
         match self.supplied_file(path) {
             Some(bytes) => digest.update(bytes),
+            None if !self.reads_from_disk(&path.to_string_lossy()) => return Ok(None),
             None if path.is_file() || path.is_dir() => add_to_digest(path, &mut digest).map_err(|error| {
                 Error::invalid(format!("cannot read {}: {error}", excerpt(&path.to_string_lossy())))
             })?,

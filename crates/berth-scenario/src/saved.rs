@@ -131,7 +131,10 @@ impl SavedPlan {
             workloads.push(options);
         }
         let mut scenario = Scenario::of(workloads);
-        scenario.name_files_from(None);
+        // The names in a confined scenario are those of uploads, and mean nothing on this disk.
+        if asked.iter().all(|workload| workload.loader.confinement.is_none()) {
+            scenario.name_files_from(None);
+        }
         Ok(Self { scenario, pools, trace_digests, own_silicon })
     }
 

@@ -107,7 +107,8 @@ impl Scenario {
         Ok(scenario)
     }
 
-    pub(crate) fn of(mut workloads: Vec<Options>) -> Self {
+    /// The scenario whose workloads each state all of their options.
+    pub fn of(mut workloads: Vec<Options>) -> Self {
         match workloads.len() {
             1 => Self { shared: workloads.remove(0), workloads },
             _ => Self { shared: Options::default(), workloads },
@@ -115,7 +116,7 @@ impl Scenario {
     }
 
     /// The whole of each workload's options.
-    pub(crate) fn each_workload(&self) -> Vec<Options> {
+    pub fn each_workload(&self) -> Vec<Options> {
         if self.workloads.is_empty() {
             return vec![self.shared.clone()];
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use berth_files::{did_you_mean, excerpt, read_json, read_text, same_name};
+use berth_files::{Input, did_you_mean, excerpt, read_json, read_text, same_name};
 use serde::Deserialize;
 
 use super::{Summary, hub};
@@ -138,8 +138,7 @@ impl Model {
         } else if has_extension(path, "gguf") {
             Err(invalid!("no such file: {}", excerpt(name)))
         } else if hub::is_id(name) {
-            let model = Self::from_config_file(&hub::fetch_config(name)?)?;
-            Ok(Self { name: name.to_owned(), checkpoint: Some(name.to_owned()), ..model })
+            Self::from_hub(name)
         } else if let Some((_, quantization)) = name.split_once(':').filter(|(id, _)| hub::is_id(id)) {
             Err(invalid!(
                 "berth does not fetch GGUF files; give --model the downloaded file, or the id of the model that it \
@@ -150,6 +149,29 @@ impl Model {
             Err(invalid!("no such file or folder: {}", excerpt(name)))
         } else {
             known
+        }
+    }
+
+    /// A catalog key or a Hugging Face id. The name is never taken for a path.
+    pub fn find_or_fetch(name: &str) -> Result<Self> {
+        Self::find(name).or_else(|unknown| if hub::is_id(name) { Self::from_hub(name) } else { Err(unknown) })
+    }
+
+    fn from_hub(id: &str) -> Result<Self> {
+        let model = Self::from_config_file(&hub::fetch_config(id)?)?;
+        Ok(Self { name: id.to_owned(), checkpoint: Some(id.to_owned()), ..model })
+    }
+
+    /// The contents of a config, of a `.gguf` file or of the user's own `.toml`, told apart by the file's name.
+    pub fn from_file_contents(file: &str, bytes: &[u8]) -> Result<Self> {
+        if has_extension(Path::new(file), "gguf") {
+            let model = Self::from_gguf(&own::stem(file), bytes).map_err(|error| error.within(file))?;
+            return Ok(Self { checkpoint: Some(file.to_owned()), ..model });
+        }
+        let text = Input::from_bytes(file, bytes)?.text()?;
+        match own::is_own_file(file) {
+            true => Self::from_toml(file, &text),
+            false => Ok(Self { name: own::stem(file), ..Self::from_config(file, &text)? }),
         }
     }
 

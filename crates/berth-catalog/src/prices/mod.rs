@@ -91,17 +91,27 @@ impl Prices {
     pub fn load(sources: &[impl AsRef<str>], options: &PriceOptions) -> Result<(Self, Vec<String>)> {
         let is_entry = |source: &&str| source.contains('=') && !std::path::Path::new(source).exists();
         let (entries, lists): (Vec<_>, Vec<_>) = sources.iter().map(AsRef::as_ref).partition(is_entry);
+        Self::from_sources(&entries, &lists, options, |path| Input::open(path, MAX_LIST_BYTES))
+    }
+
+    /// [`Self::load`] for a caller that tells entries from lists, and opens the lists, by itself.
+    pub fn from_sources<'a>(
+        entries: &[&str],
+        lists: &[&str],
+        options: &PriceOptions,
+        open: impl Fn(&str) -> berth_files::Result<Input<'a>>,
+    ) -> Result<(Self, Vec<String>)> {
         if lists.is_empty() && (options.spot || options.region.is_some()) {
             return Err(invalid!(
                 "spot and regional prices come from a price list; give one as --prices FILE"
             ));
         }
         let (mut prices, mut notes) = (Self::default(), Vec::new());
-        for path in lists {
+        for &path in lists {
             if Silicon::find(path).is_ok() {
                 return Err(invalid!("{} has no price; write it as {path}=USD", excerpt(path)));
             }
-            notes.extend(prices.read(Input::open(path, MAX_LIST_BYTES)?, options)?);
+            notes.extend(prices.read(open(path)?, options)?);
         }
         for (key, usd) in entries.iter().filter_map(|entry| entry.rsplit_once('=')) {
             let silicon = options.known().find(|silicon| silicon.is_called(key)).ok_or_else(|| {

@@ -101,6 +101,7 @@ impl Deploy {
             gateway: self.gateway,
             listen: self.listen,
             force: self.force,
+            confined: false,
         };
         let deployed = berth_deploy::deploy(&SavedPlan::load(&self.plan)?.pools, &options, &self.out)?;
         if self.json { output::json(&deployed) } else { output::text(text(&deployed)) }

@@ -83,7 +83,8 @@ impl Outputs {
         self,
         search: impl FnOnce(&PlanFiles, &dyn Runner) -> berth_scenario::Result<PlanAnswer>,
     ) -> Outcome {
-        let files = PlanFiles { out: self.out, html: self.html, keep_in_memory: false };
+        let files =
+            PlanFiles { out: self.out, html: self.html, keep_in_memory: false, keep_saved_plan: false };
         let found = search(&files, &RunnerWithBar(output::progress(Progress::STAGES)))?;
         output::answer(&found.answer, self.json)?;
         if found.has_pick { Ok(()) } else { Err(Exit::NoFleet) }

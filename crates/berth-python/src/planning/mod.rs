@@ -62,7 +62,12 @@ type Found = ((String, String), Option<String>, String);
 
 fn search(command: Command, options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
     let (py, mut keywords) = (options.py(), Keywords::new(options));
-    let files = PlanFiles { out: keywords.take("out")?, html: keywords.take("html")?, keep_in_memory: true };
+    let files = PlanFiles {
+        out: keywords.take("out")?,
+        html: keywords.take("html")?,
+        keep_in_memory: true,
+        keep_saved_plan: false,
+    };
     let answer = if command == Command::Capacity { berth_answers::capacity } else { berth_answers::plan };
     let found = run(py, command, keywords, spread, |resolved, session| {
         answer(resolved, &files, session, Some(&|| session.is_interrupted()))

@@ -11,7 +11,7 @@ pub use listing::listing;
 use crate::text::{Cell, Style, significant};
 
 /// `8.03B`, `135M`, `1.03T`.
-fn params(count: u64) -> String {
+pub(crate) fn params(count: u64) -> String {
     let (unit, suffix) = match count {
         ..1_000_000_000 => (1e6, "M"),
         1_000_000_000..1_000_000_000_000 => (1e9, "B"),

@@ -9,7 +9,7 @@ use super::scale::Unit;
 use crate::text::{count, duration_ms, duration_s, money, percent, significant, thousands, traffic_line};
 
 /// A twelfth of a year.
-const HOURS_A_MONTH: f64 = 730.0;
+pub(super) const HOURS_A_MONTH: f64 = 730.0;
 
 /// Points of a latency curve, from the fastest request to p99.9.
 const CURVE_POINTS: u32 = 90;
@@ -30,11 +30,23 @@ pub(super) fn evidence_badge(fleet: &Fleet) -> Cell {
     Cell::badge(fleet.tag(), if fleet.measured { Tone::Good } else { Tone::Warn })
 }
 
+/// How far to trust a fleet's latencies, in a sentence.
+pub(super) fn trust(fleet: &Fleet) -> String {
+    let support = &fleet.evidence.support;
+    if !fleet.measured {
+        return "No real run stands behind its speed, so measure one replica before you commit.".into();
+    }
+    let error = support.error_pct.map(|pct| format!(", with a median error of {}", percent(pct / 100.0)));
+    format!("Its speed is fitted to {}{}.", count(support.rows.into(), "real run"), error.unwrap_or_default())
+}
+
 pub(super) fn figures(fleet: &Fleet, summary: &Summary) -> Vec<Figure> {
     let mut figures = Vec::new();
-    figures.extend(fleet.price_hr.map(|usd| {
-        Figure::new("Price", format!("{}/h", money(usd)), format!("{} a month", money(usd * HOURS_A_MONTH)))
-    }));
+    figures.extend(
+        fleet.price_hr.map(|usd| {
+            Figure::new("Price a month", money(usd * HOURS_A_MONTH), format!("at {}/h", money(usd)))
+        }),
+    );
     figures.extend(
         summary.cost_per_mtok.map(|usd| Figure::new("Cost", money(usd), "per million output tokens")),
     );

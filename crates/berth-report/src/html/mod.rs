@@ -2,11 +2,15 @@
 
 mod cache;
 mod chart;
+mod comparison;
 mod diagnosis;
 mod fleet;
+pub mod live;
+mod memory;
 mod page;
 mod plan;
 mod questions;
+mod relax;
 mod replay;
 mod scale;
 

@@ -33,8 +33,8 @@ pub(super) struct Page {
 /// A number set large.
 #[derive(Serialize)]
 pub(super) struct Figure {
-    label: String,
-    value: String,
+    pub(super) label: String,
+    pub(super) value: String,
     note: String,
 }
 
@@ -65,6 +65,23 @@ enum Block {
     List(Vec<String>),
     /// Its words, between which alone a line may break.
     Command(Vec<String>),
+    /// One bar, divided among the parts of a whole.
+    Shares(Vec<Share>),
+}
+
+#[derive(Serialize)]
+pub(super) struct Share {
+    pub(super) name: &'static str,
+    pub(super) amount: String,
+    pub(super) percent: f64,
+}
+
+/// What a click on a cell does in `berth ui`. A page that is saved as a file shows only the cell's text.
+#[derive(Serialize)]
+struct Action {
+    kind: &'static str,
+    /// Flags, as a JSON list.
+    flags: String,
 }
 
 /// Text, in a coloured badge unless it is plain, and a smaller remark after it.
@@ -73,15 +90,30 @@ pub(super) struct Cell {
     text: String,
     tone: Tone,
     remark: String,
+    action: Option<Action>,
 }
 
 impl Cell {
     pub(super) fn badge(text: impl ToString, tone: Tone) -> Self {
-        Self { text: text.to_string(), tone, remark: String::new() }
+        Self { text: text.to_string(), tone, remark: String::new(), action: None }
     }
 
     pub(super) fn remark(self, remark: impl ToString) -> Self {
         Self { remark: remark.to_string(), ..self }
+    }
+
+    /// A click replays the fleet that these flags describe.
+    pub(super) fn opens(self, replay_flags: &[String]) -> Self {
+        self.with_action("open", replay_flags)
+    }
+
+    /// A click asks the question again with these flags added.
+    pub(super) fn tries(self, flags: &[String]) -> Self {
+        self.with_action("try", flags)
+    }
+
+    fn with_action(self, kind: &'static str, flags: &[String]) -> Self {
+        Self { action: Some(Action { kind, flags: serde_json::Value::from(flags).to_string() }), ..self }
     }
 }
 
@@ -122,20 +154,37 @@ impl Section {
         self.with(items.into_iter().map(|item| item.to_string()), Block::List)
     }
 
+    pub(super) fn shares(self, shares: impl IntoIterator<Item = Share>) -> Self {
+        self.with(shares, Block::Shares)
+    }
+
     pub(super) fn command(self, command: &str) -> Self {
         self.with(command.split(' ').map(str::to_owned), Block::Command)
     }
 }
 
+pub const STYLE: &str = include_str!("templates/style.css");
+
 impl Page {
+    /// A whole document.
     pub(super) fn render(&self) -> String {
+        self.fill_template(false)
+    }
+
+    /// Only the header and the sections, with buttons for the cells' actions, for `berth ui` to show.
+    pub(super) fn render_live(&self) -> String {
+        self.fill_template(true)
+    }
+
+    fn fill_template(&self, live: bool) -> String {
         let mut templates = minijinja::Environment::new();
+        templates.add_global("live", live);
         templates.add_global("version", env!("CARGO_PKG_VERSION"));
         // A name that ends in .html turns escaping on.
         let sources = [
             ("page.html", include_str!("templates/page.html")),
             ("chart.html", include_str!("templates/chart.html")),
-            ("style.css", include_str!("templates/style.css")),
+            ("style.css", STYLE),
         ];
         for (name, source) in sources {
             templates.add_template(name, source).expect("a valid template");

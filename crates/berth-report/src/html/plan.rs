@@ -13,8 +13,12 @@ const HOUR_S: f64 = 3600.0;
 
 /// A plan. A replay of its pick, or else of its closest fleet, gives the charts of latency and load.
 pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
+    page(plan, replay).render()
+}
+
+pub(super) fn page(plan: &Plan, replay: Option<&Replay>) -> Page {
     if let Some(batch) = &plan.batch {
-        return super::questions::batch(plan, batch).render();
+        return super::questions::batch(plan, batch);
     }
     let shown = plan.pick.as_ref().or(plan.closest.as_ref());
     let targets: Vec<_> = plan
@@ -27,7 +31,9 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
         (Some(pick), _) => (
             format!("Rent {} for {} an hour", pick.fleet.label(), price(pick)),
             format!(
-                "The cheapest fleet found that keeps {targets} on {requests}, even at the slow end of its error band."
+                "{}It is the cheapest fleet found that keeps {targets} on {requests}, even at the slow end of its error band. {}",
+                in_plain_words(pick),
+                fleet::trust(&pick.fleet)
             ),
         ),
         (None, Some(closest)) => (
@@ -54,8 +60,12 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
 
     let warnings = plan.warnings.iter().map(|warning| ("Warning", format!("{warning}.")));
     let context = advice::context(plan).map(|sentences| ("Context", sentences));
-    let mut sections =
-        vec![Section::new("Before you rent", "").facts(warnings.chain(context)), comparison(plan, shown)];
+    let mut sections = vec![
+        super::relax::what_to_relax(plan),
+        Section::new("Before you rent", "").facts(warnings.chain(context)),
+        comparison(plan, shown),
+    ];
+    sections.extend(shown.and_then(|shown| super::memory::memory(&shown.deployment, &shown.fleet)));
     sections.extend(super::questions::exploration(plan));
     sections.extend(plan.doubt.as_ref().map(|doubt| {
         let section = Section::new("What doubt costs", advice::doubt(doubt));
@@ -75,7 +85,21 @@ pub fn plan(plan: &Plan, replay: Option<&Replay>) -> String {
     let badges =
         shown.into_iter().flat_map(|shown| [verdict(shown), fleet::evidence_badge(&shown.fleet)]).collect();
     Page { kind: "Serving plan", subject: plan.model.clone(), headline, badges, lead, figures, sections }
-        .render()
+}
+
+/// Spells out a label such as `2 × (4 × h100-sxm)`. A fleet with separate prefill replicas has no short sentence.
+fn in_plain_words(pick: &Candidate) -> String {
+    if pick.fleet.prefill.is_some() {
+        return String::new();
+    }
+    let group = &pick.deployment.serving;
+    let name = if group.silicon.name.is_empty() { &group.silicon.key } else { &group.silicon.name };
+    let each = if group.replicas > 1 { ", each" } else { "" };
+    format!(
+        "That is {}{each} on {} × {name}. ",
+        count(group.replicas.into(), "replica"),
+        group.layout.chips()
+    )
 }
 
 fn price(candidate: &Candidate) -> String {
@@ -139,7 +163,7 @@ fn comparison(plan: &Plan, shown: Option<&Candidate>) -> Section {
         );
         let mut row = vec![
             Cell::badge(index + 1, tone(index)),
-            Cell::from(fleet.label()).remark(remark),
+            Cell::from(fleet.label()).remark(remark).opens(&fleet.replay_args),
             price(candidate).into(),
         ];
         row.extend(summary.targets.iter().map(|attainment| fleet::latency(attainment).into()));
@@ -172,8 +196,13 @@ fn decisions(plan: &Plan) -> impl Iterator<Item = (&'static str, String)> {
         let price = money(scaling.price_hr);
         ("Resizing hourly", format!("would cost {price}/h and save {saving}{}", caveat.unwrap_or_default()))
     });
-    let skipped =
-        plan.skipped.iter().map(|Skipped { silicon, reason }| ("Not tried", format!("{silicon}: {reason}")));
+    let skipped = plan.skipped.chunk_by(|a, b| a.reason == b.reason).map(|alike| {
+        let keys: Vec<_> = alike.iter().map(|Skipped { silicon, .. }| silicon.as_str()).collect();
+        match &*alike[0].reason {
+            Skipped::NO_PRICE => ("Not tried", format!("{}: no price is known", keys.join(", "))),
+            reason => ("Not tried", format!("{}: {reason}", keys.join(", "))),
+        }
+    });
     let offload = plan.offload.as_ref().map(|saving| ("KV offload", advice::offload(saving)));
     [split, api, offload, scaling].into_iter().flatten().chain(skipped)
 }

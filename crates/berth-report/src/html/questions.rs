@@ -19,6 +19,10 @@ fn warnings(warnings: &[String]) -> Section {
 }
 
 pub fn capacity(capacity: &Capacity) -> String {
+    capacity_page(capacity).render()
+}
+
+pub(super) fn capacity_page(capacity: &Capacity) -> Page {
     let chips = count(capacity.gpus.into(), "chip");
     let headline = match questions::served_at_most(capacity) {
         Some(served) => format!("The limit of {chips} is {served}"),
@@ -36,13 +40,13 @@ pub fn capacity(capacity: &Capacity) -> String {
         vec![warnings(&capacity.warnings), with_table(layouts, questions::capacity_rows(capacity))];
     if let Some(pick) = &capacity.pick {
         figures.extend(fleet::figures(&pick.fleet, &pick.summary));
+        sections.extend(super::memory::memory(&pick.deployment, &pick.fleet));
         sections.extend(fleet::launch(&pick.fleet));
         sections.push(fleet::assumptions(&pick.fleet, &capacity.traffic));
     }
     let badges = capacity.pick.iter().map(|pick| fleet::evidence_badge(&pick.fleet)).collect();
     let lead = format!("The limit that binds is {}.", capacity.limit);
     Page { kind: "Capacity", subject: capacity.model.clone(), headline, badges, lead, figures, sections }
-        .render()
 }
 
 pub(super) fn batch(plan: &Plan, batch: &Batch) -> Page {
@@ -80,13 +84,22 @@ pub(super) fn exploration(plan: &Plan) -> [Section; 2] {
         Section::new("What other targets would cost", "Every limit is multiplied by the same scale.");
     let levers =
         Section::new("What would make it cheaper", "Each row is the cheapest fleet with one more option.");
+    let (headings, rows) = questions::lever_rows(plan);
+    let rows = rows.into_iter().zip(plan.levers.iter().flatten()).map(|(row, lever)| {
+        let mut cells = row.into_iter().map(Cell::from);
+        cells.next().map(|name| name.tries(&lever.args)).into_iter().chain(cells).collect()
+    });
     [
+        levers.table(&headings, rows),
         with_table(frontier.charts(plan.frontier.is_some().then_some(chart)), questions::frontier_rows(plan)),
-        with_table(levers, questions::lever_rows(plan)),
     ]
 }
 
 pub fn pools(pools: &Pools) -> String {
+    pools_page(pools).render()
+}
+
+pub(super) fn pools_page(pools: &Pools) -> Page {
     let unserved = pools.unserved.iter().map(|name| ("Unserved", format!("No layout can run {name}.")));
     let mut sections = vec![warnings(&pools.warnings).facts(unserved)];
     let mut figures =
@@ -119,5 +132,4 @@ pub fn pools(pools: &Pools) -> String {
         figures,
         sections,
     }
-    .render()
 }

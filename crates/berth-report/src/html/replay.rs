@@ -8,6 +8,10 @@ use crate::text::{count, percent, significant, thousands};
 
 /// A replay of this traffic. Its samples, if it took any, give the charts over time.
 pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary) -> String {
+    page(replay, traffic).render()
+}
+
+pub(super) fn page(replay: &Replay, traffic: &berth_traffic::Summary) -> Page {
     let Replay { fleet, summary, slowdown, .. } = replay;
     let verdict = match summary.meets_targets() {
         true => Cell::badge("meets the targets", Tone::Good),
@@ -40,5 +44,4 @@ pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary) -> String {
         figures,
         sections,
     }
-    .render()
 }

@@ -153,6 +153,16 @@ impl Declaration {
         self.key == "silicon" || self.fills == Some(Fills::Layout)
     }
 
+    /// Whether it has no meaning beside a trace.
+    pub fn is_only_for_synthetic_traffic(&self) -> bool {
+        self.only_for == Some(TrafficKind::Synthetic)
+    }
+
+    /// Whether it has no meaning without a trace.
+    pub fn is_only_for_a_trace(&self) -> bool {
+        self.only_for == Some(TrafficKind::Trace)
+    }
+
     /// `--scenario` and `--plan` say where a scenario comes from, so they cannot stand inside one.
     pub fn belongs_in_a_scenario(&self) -> bool {
         !matches!(&*self.key, "scenario" | "plan")

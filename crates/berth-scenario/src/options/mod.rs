@@ -155,7 +155,7 @@ impl Options {
     }
 
     /// Every file that these options may read.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+    pub fn paths(&self) -> Vec<PathBuf> {
         self.clone().paths_mut().map(|(_, text)| PathBuf::from(&*text)).collect()
     }
 

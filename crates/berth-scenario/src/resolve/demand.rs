@@ -74,7 +74,7 @@ impl ResolvedWorkload<'_> {
     pub fn demand_of(&self, traffic: &Traffic, context_tokens: Option<u32>) -> Result<Demand> {
         self.check_planned_trace(traffic)?;
         Ok(Demand {
-            traffic: self.loader.traffic(traffic, context_tokens)?,
+            traffic: self.loader.traffic_within_limits(traffic, context_tokens)?,
             targets: self.targets()?,
             shared_prefix_tokens: self.options.one("shared_prefix")?,
             synthetic: (self.options.traffic_kind() == Some(TrafficKind::Synthetic)).then(|| traffic.clone()),

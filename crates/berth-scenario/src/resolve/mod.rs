@@ -146,6 +146,7 @@ impl<'l> ResolvedWorkload<'l> {
             planned_options.retain(|option| option.fills != Some(Fills::Traffic));
         }
         let options = changes.over(&planned_options);
+        loader.refuse_addresses(&options)?;
         let planned = saved.map(|saved| saved.pool_of(&name).clone());
         let deployment = planned.as_ref().map(|pool| &pool.deployment);
 
