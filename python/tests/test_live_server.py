@@ -1,8 +1,10 @@
 """sound, calibrate and replay against a real llama.cpp, which `.ci/steps/measuring.sh` starts."""
 
+import csv
 import json
 import os
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -49,3 +51,26 @@ def test_the_server_is_not_taken_for_a_larger_model(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 2 and "0.13B parameters" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("route", [[], ["--chat"]], ids=["completions", "chat"])
+def test_turns_wait_and_hit_the_cache_as_predicted(tmp_path, monkeypatch, route):
+    monkeypatch.chdir(tmp_path)
+    # Two sessions of three turns. Each turn adds the last answer of 16 tokens and 48 new ones.
+    pause_s, turns = 0.3, [(session, turn) for turn in range(3) for session in range(2)]
+    rows = [f"{0.01 * (turn + session)},{128 + 64 * turn},16,{session},{pause_s}" for session, turn in turns]
+    Path("trace.csv").write_text(
+        "\n".join(["arrival_s,prompt_tokens,output_tokens,session_id,think_s", *rows])
+    )
+    played = berth("sound", f"--base-url={URL}", *route, *SERVER, "--trace=trace.csv", "--out=played.csv")
+    assert played["completed"] == 6
+
+    with Path("played.csv").open() as file:
+        sent = [{key: float(cell or 0) for key, cell in row.items()} for row in csv.DictReader(file)]
+    for session in {row["session_id"] for row in sent}:
+        for before, after in pairwise(row for row in sent if row["session_id"] == session):
+            assert after["arrival_s"] >= before["arrival_s"] + before["e2e_ms"] / 1e3 + pause_s
+            assert after["cached_tokens"] >= before["prompt_tokens"]
+            assert after["prompt_tokens"] == pytest.approx(before["prompt_tokens"] + 64, abs=12)
+    # The server may count a repeated answer as other tokens than it generated, and then computes it again.
+    assert played["prefix_hit_ratio"] == pytest.approx(played["predicted"]["prefix_hit_ratio"], abs=0.08)

@@ -30,7 +30,7 @@ pub fn played(played: &Played, predicted: &Replay) -> String {
     add_rows(&mut table, "TPOT", [measured.tpot_ms, summary.tpot_ms], 1.0);
     add_rows(&mut table, "end to end", [measured.e2e_ms, summary.e2e_ms], 1.0);
     if played.session_s.is_some() {
-        add_rows(&mut table, "session", [played.session_s, None], 1e3);
+        add_rows(&mut table, "session", [played.session_s, summary.session_s], 1e3);
     }
     format!("{heading}\n{table}")
 }
