@@ -4,7 +4,8 @@
     python benchmarks/agreement/agree.py --peer peer
 
 With `--mutants`, each program has one slip, and what is compared is whether it compiles and the line
-that a refusal names. Exits 1 on any difference.
+that a refusal names. With `--pairs`, each program is split into the two files of serQ 0.1.6, and the peer
+must be that release. Exits 1 on any difference.
 """
 
 import argparse
@@ -42,7 +43,8 @@ class Worker:
 
     def ask(self, case: generate.Case, run: bool) -> Answer:
         assert self.process.stdin and self.process.stdout
-        request = {"source": case.source, "settings": case.settings, "run": run}
+        workload = {"workload_source": case.workload} if case.workload else {}
+        request = {"source": case.source, "settings": case.settings | workload, "run": run}
         print(json.dumps(request), file=self.process.stdin, flush=True)
         if line := self.process.stdout.readline():
             return dict(json.loads(line))
@@ -56,7 +58,8 @@ class Worker:
 def differences(theirs: Any, ours: Any, path: str = "") -> Iterator[str]:
     if isinstance(theirs, dict) and isinstance(ours, dict) and list(theirs) == list(ours):
         for key in theirs:
-            yield from differences(theirs[key], ours[key], f"{path}.{key}")
+            if key != "serq_version":
+                yield from differences(theirs[key], ours[key], f"{path}.{key}")
     elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         for index, (left, right) in enumerate(zip(theirs, ours, strict=True)):
             yield from differences(left, right, f"{path}[{index}]")
@@ -68,7 +71,7 @@ def differences(theirs: Any, ours: Any, path: str = "") -> Iterator[str]:
 
 
 def line_of(refusal: str) -> str | None:
-    place = re.match(r"(\d+):\d+: ", refusal)
+    place = re.match(r"((?:\w+: )?\d+):\d+: ", refusal)
     return place[1] if place else None
 
 
@@ -98,10 +101,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--peer", type=Path, required=True, help="the folder that holds pyserq 0.1.5")
+    parser.add_argument("--peer", type=Path, required=True, help="the folder that holds pyserq")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=2500, help="how many programs")
     parser.add_argument("--mutants", action="store_true", help="compare refusals of programs with a slip")
+    parser.add_argument("--pairs", action="store_true", help="use the two-file dialect of pyserq 0.1.6")
     arguments = parser.parse_args()
     if not (arguments.peer / "pyserq").exists():
         parser.error(f"{arguments.peer} holds no pyserq")
@@ -109,7 +113,7 @@ def main() -> int:
     outcomes: Counter[str] = Counter()
     covered: Counter[str] = Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
-        case = generate.mutant(seed) if arguments.mutants else generate.case(seed)
+        case = (generate.mutant if arguments.mutants else generate.case)(seed, arguments.pairs)
         heading, difference = verdict(*(worker.ask(case, not arguments.mutants) for worker in (peer, ours)))
         if difference:
             print(f"seed {seed}: {difference}", flush=True)

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import engines
+import pairs
 import stations
 from dice import Dice
 
@@ -19,20 +20,23 @@ class Case:
     source: str
     settings: dict[str, int]
     features: frozenset[str]
+    # With one, the two texts are serQ 0.1.6.
+    workload: str | None = None
 
 
-def case(seed: int) -> Case:
+def case(seed: int, as_pair: bool = False) -> Case:
     dice = Dice(seed)
     body = KINDS[seed % len(KINDS)](dice)
     lines = [" ".join(line.split()) for line in body.splitlines() if line.strip()]
     source = "\n".join(['use "std/share";', 'use "std/kvt";', "fn main() {", *lines, "}"])
     settings = {"seed": seed, "horizon": dice.choice([20, 40, 60]), "warmup": dice.choice([0, 0, 5])}
-    return Case(seed, source, settings, frozenset(dice.features))
+    source, workload = pairs.split(source, dice) if as_pair else (source, None)
+    return Case(seed, source, settings, frozenset(dice.features), workload)
 
 
-def mutant(seed: int) -> Case:
+def mutant(seed: int, as_pair: bool = False) -> Case:
     """A program with one slip of the kind that people make: a word or a statement lost, doubled or wrong."""
-    original, dice = case(seed), random.Random(-seed)
+    original, dice = case(seed, as_pair), random.Random(-seed)
     source = original.source
     tokens = list(TOKEN.finditer(source, source.index("{")))
     words = [token for token in tokens if token[0][0].isalnum()]
@@ -46,9 +50,8 @@ def mutant(seed: int) -> Case:
             (dice.choice(statements), dice.choice(statements)[0].replace("\n", " ")),
         ]
     )
-    return Case(
-        seed, source[: target.start()] + text + source[target.end() :], original.settings, frozenset()
-    )
+    slipped = source[: target.start()] + text + source[target.end() :]
+    return Case(seed, slipped, original.settings, frozenset(), original.workload)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compile and simulate serQ programs: the pyserq 0.1.5 interface, on berth's simulator."""
+"""Compile and simulate serQ programs: the interface of pyserq 0.1.5 and 0.1.6, on berth's simulator."""
 
 from _berth._native.serq import (
     IR_VERSION,

@@ -1,7 +1,8 @@
 //! The serQ language: from program text to a checked [`Program`].
 //!
 //! `syntax` reads text into a tree, `lower` resolves and types it into a [`Program`], and each module
-//! of `check` enforces one static rule on the one or the other.
+//! of `check` enforces one static rule on the one or the other. One text is serQ 0.1.5. A deployment with a
+//! workload file is serQ 0.1.6, which `syntax/pair.rs` reads into the same tree.
 
 mod check;
 mod error;
@@ -18,7 +19,7 @@ use std::path::Path;
 
 pub use error::{Error, quote};
 use limits::MAX_SOURCE_BYTES;
-pub use options::Options;
+pub use options::{Options, WorkloadSource};
 pub use program::Program;
 
 /// Compiles program text. A `trace` file that it names is looked for in the working directory.
@@ -30,16 +31,27 @@ pub fn compile(source: &str, options: &Options) -> Result<Program, Error> {
 /// `trace` file, if any, is looked for beside it.
 pub fn compile_file(path: &Path, text: &str, options: &Options) -> Result<Program, Error> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        if options.workload.is_some() {
+            return Err(Error::new("a compiled program has its workload already")
+                .hint("give the deployment's source text"));
+        }
         return Program::from_json(text, options);
     }
     compile_in(text, path.parent().unwrap_or(Path::new("")), options)
 }
 
 fn compile_in(source: &str, folder: &Path, options: &Options) -> Result<Program, Error> {
-    if source.len() > MAX_SOURCE_BYTES {
+    let workload = options.workload.as_ref();
+    let workload_text = workload.map_or("", |workload| &workload.text);
+    if source.len().max(workload_text.len()) > MAX_SOURCE_BYTES {
         return Err(Error::new(format!("a program's text is at most {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    let mut program = translate(source, options).map_err(|error| error.quoting(source))?;
+    let mut program = translate(source, options).map_err(|error| {
+        let in_workload = error.position().is_some_and(|at| at.in_workload);
+        error.quoting(if in_workload { workload_text } else { source })
+    })?;
+    let folder =
+        workload.map_or(folder, |it| it.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")));
     if let Some(trace) = &mut program.workload.trace {
         trace.path = folder.join(&trace.path);
     }
@@ -48,9 +60,13 @@ fn compile_in(source: &str, folder: &Path, options: &Options) -> Result<Program,
 }
 
 fn translate(source: &str, options: &Options) -> Result<Program, Error> {
-    let ast = syntax::parse(source, options)?;
+    let ast = match &options.workload {
+        Some(workload) => syntax::parse_pair(source, &workload.text, options)?,
+        None => syntax::parse(source, options)?,
+    };
     check::written(&ast)?;
-    let (program, facts) = lower::lower(&ast)?;
+    let (program, facts) = lower::lower(&ast, lower::Folding::Constants)?;
     check::compiled(&program, &facts)?;
+    check::pair(&ast, &program, &facts)?;
     Ok(program)
 }

@@ -22,8 +22,18 @@ pub struct Options {
     pub sets: BTreeMap<String, String>,
     /// New bodies for expression definitions.
     pub defs: BTreeMap<String, String>,
+    /// With a workload, both texts are read as serQ 0.1.6.
+    pub workload: Option<WorkloadSource>,
     /// The program is only checked or drawn.
     pub never_run: bool,
+}
+
+/// The workload file of a 0.1.6 pair.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkloadSource {
+    pub text: String,
+    /// Its `trace` file is looked for beside this, and without one in the working directory.
+    pub path: Option<PathBuf>,
 }
 
 impl Options {

@@ -4,7 +4,7 @@ use crate::engine;
 use crate::error::{Result, fail};
 use crate::eval::Scope;
 use crate::observer::{Snapshot, StageSnapshot};
-use crate::rules::{jobs, leases, sessions, settling, ticks, trace_arrivals};
+use crate::rules::{jobs, latency, leases, sessions, settling, ticks, trace_arrivals};
 use crate::state::World;
 use crate::state::calendar::{Event, Ticket};
 use crate::state::stage::Server;
@@ -88,6 +88,7 @@ fn handle(world: &mut World<'_>, ticket: Ticket, event: Event) -> Result {
         Event::Send { request } => trace_arrivals::send(world, request as usize)?,
         Event::LoadEnd { task } if world.tasks[task].state == State::Loading(ticket) => world.wake(task)?,
         Event::LoadEnd { .. } => {}
+        Event::LatencyEnd { task } => latency::end(world, task, ticket)?,
         Event::JobEnd { stage, slot } => jobs::end_fifo_job(world, stage as usize, slot, ticket)?,
         Event::PsCompletion { stage } => jobs::end_ps_job(world, stage as usize, ticket)?,
         Event::FlowCompletion => jobs::end_flow(world, ticket)?,

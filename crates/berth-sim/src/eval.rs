@@ -297,13 +297,17 @@ impl<'w, 'a> Scope<'w, 'a> {
     #[inline(never)]
     fn stage_function(&self, function: StageFn, id: usize) -> Result<f64> {
         let (world, stage) = (self.world, &self.world.stages[id]);
+        let work_in_transit = || {
+            world.in_transit.values().filter(|job| job.stages.contains(&id)).map(|job| job.work).sum::<f64>()
+        };
         Ok(match (function, &stage.server) {
             (StageFn::Busy, Server::Fifo(fifo)) => fifo.busy() as f64,
             (StageFn::Busy, Server::Engine(engine)) => world.engines[*engine].busy() as f64,
-            (StageFn::Queue | StageFn::Busy, _) => stage.jobs() as f64,
-            (StageFn::Work, Server::Fifo(fifo)) => fifo.work(world.now),
-            (StageFn::Work, Server::Ps(ps)) => ps.work(world.now),
-            (StageFn::Work, Server::Shared { .. }) => world.flows.work(id, world.now),
+            (StageFn::Busy, _) => stage.present() as f64,
+            (StageFn::Queue, _) => stage.jobs() as f64,
+            (StageFn::Work, Server::Fifo(fifo)) => fifo.work(world.now) + work_in_transit(),
+            (StageFn::Work, Server::Ps(ps)) => ps.work(world.now) + work_in_transit(),
+            (StageFn::Work, Server::Shared { .. }) => world.flows.work(id, world.now) + work_in_transit(),
             (StageFn::Work, Server::Engine(engine)) => world.engines[*engine].work(&world.tasks),
             (StageFn::BudgetLeft, _) => engine::budget_left(world, world.engine_at(id)?)?,
             (StageFn::Backlog, _) => world.engines[world.engine_at(id)?].backlog(world),

@@ -107,7 +107,7 @@ impl<'a> Run<'a> {
 
     fn simulate(self) -> error::Result<Report> {
         let program = self.program;
-        let (code, source) = (Code::of(program), Source::open(&program.workload, self.trace, self.prefixes)?);
+        let (code, source) = (Code::of(program), Source::open(program, self.trace, self.prefixes)?);
         let specs = || {
             program.stages.iter().map(|stage| match &stage.kind {
                 StageKind::Engine(engine) => Some(&**engine),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use berth_lang::program::{Arrive, Workload, attribute};
+use berth_lang::program::{Arrive, Program, attribute};
 use berth_traffic::{Prefixes, Request, Trace};
 
 use crate::error::{Result, fail};
@@ -26,11 +26,11 @@ pub(crate) enum Source<'a> {
 impl<'a> Source<'a> {
     /// Reads the workload's file, unless `arrive trace` is given its requests.
     pub(crate) fn open(
-        workload: &Workload,
+        program: &Program,
         requests: Option<&'a Trace>,
         prefixes: Option<&'a Prefixes>,
     ) -> Result<Self> {
-        Ok(match (&workload.arrive, requests, &workload.trace) {
+        Ok(match (&program.workload.arrive, requests, &program.workload.trace) {
             (Arrive::Trace { .. }, Some(trace), _) => Self::Requests {
                 trace: Box::new(Cow::Borrowed(trace)),
                 prefixes: prefixes.map_or_else(OnceCell::new, |given| Some(Cow::Borrowed(given)).into()),
@@ -44,7 +44,19 @@ impl<'a> Source<'a> {
                     "`arrive trace` has no trace; name one with `trace \"FILE\";` or the `trace` setting",
                 );
             }
-            (_, _, Some(file)) => Self::Sessions { sessions: read_trace(&file.path)?, ordered: file.ordered },
+            (_, _, Some(file)) => {
+                let sessions = read_trace(&file.path)?;
+                let mut lengths = sessions.iter().flatten().flat_map(|turn| [turn.new, turn.out]);
+                if let Some(length) =
+                    lengths.find(|length| program.counts_whole_tokens && length.fract() != 0.0)
+                {
+                    return fail(format!(
+                        "{}: `new` and `out` are whole numbers of tokens, not {length}",
+                        file.path.display()
+                    ));
+                }
+                Self::Sessions { sessions, ordered: file.ordered }
+            }
             (_, _, None) => Self::None,
         })
     }

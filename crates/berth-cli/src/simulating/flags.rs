@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use berth_files::{excerpt, parse_duration_s, parse_number, parse_whole};
-use berth_lang::Options;
+use berth_lang::{Options, WorkloadSource};
 
 use crate::exit::{Exit, Outcome};
 
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
+    /// The workload file of a serQ 0.1.6 program, whose deployment is PROGRAM
+    #[arg(long, value_name = "FILE")]
+    workload: Option<PathBuf>,
     /// How long to simulate, in the program's time; `10m` is 600. Optional with `arrive trace`
     #[arg(long, value_name = "TIME", value_parser = time, allow_negative_numbers = true)]
     horizon: Option<f64>,
@@ -35,9 +38,11 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     pub fn options(self, never_run: bool) -> Outcome<Options> {
-        let Self { horizon, warmup, seed, arrivals, set, def, trace } = self;
+        let Self { workload: path, horizon, warmup, seed, arrivals, set, def, trace } = self;
         let (sets, defs) = (once_each(set, "--set")?, once_each(def, "--def")?);
-        Ok(Options { horizon, warmup, seed, arrivals, trace, sets, defs, never_run })
+        let workload =
+            path.as_ref().map(berth_files::read_text).transpose()?.map(|text| WorkloadSource { text, path });
+        Ok(Options { horizon, warmup, seed, arrivals, trace, sets, defs, workload, never_run })
     }
 }
 

@@ -21,6 +21,7 @@ const SHOWN_CAUTIONS: usize = 8;
 pub(super) const EXAMPLES: &str = "Examples:
   berth simulate examples/engine.sq --horizon 600 --warmup 60 --set rate=12
   berth simulate examples/queue.sq --horizon 10000 --seeds 10
+  berth simulate examples/desk.sq --workload examples/visitors.sq --horizon 10
   berth simulate examples/split.sq --draw split.svg";
 
 #[derive(clap::Args)]
@@ -46,8 +47,12 @@ pub(crate) struct Simulate {
 impl Simulate {
     pub(super) fn run(self) -> Outcome {
         let options = self.run.options(self.check || self.draw.is_some())?;
-        let file = File { source: berth_files::read_text(&self.program)?, path: &self.program };
-        let program = berth_lang::compile_file(file.path, &file.source, &options)
+        let source = berth_files::read_text(&self.program)?;
+        let workload = options.workload.as_ref().and_then(|workload| {
+            Some(File { path: workload.path.as_deref()?, source: &workload.text, workload: None })
+        });
+        let file = File { path: &self.program, source: &source, workload: workload.as_ref() };
+        let program = berth_lang::compile_file(file.path, file.source, &options)
             .map_err(|error| file.blame(error.position(), error))?;
         if let Some(target) = &self.draw {
             return draw(&program, target);
@@ -66,7 +71,9 @@ impl Simulate {
 
 struct File<'p> {
     path: &'p Path,
-    source: String,
+    source: &'p str,
+    /// The other file of a 0.1.6 pair.
+    workload: Option<&'p File<'p>>,
 }
 
 impl File<'_> {
@@ -78,14 +85,26 @@ impl File<'_> {
         }
     }
 
+    /// The file that a position is in.
+    fn containing(&self, at: Option<Position>) -> &Self {
+        self.workload.filter(|_| at.is_some_and(|at| at.in_workload)).unwrap_or(self)
+    }
+
     /// An error that has a position begins with it.
     fn blame(&self, at: Option<Position>, error: impl std::fmt::Display) -> Exit {
-        Exit::bad_input(format!("{}:{}{error}", self.name(), if at.is_some() { "" } else { " " }))
+        Exit::bad_input(format!(
+            "{}:{}{error}",
+            self.containing(at).name(),
+            if at.is_some() { "" } else { " " }
+        ))
     }
 
     fn failure(&self, error: &RunError, seed: Option<u64>) -> Exit {
         let is_source = !self.source.trim_start().starts_with('{');
-        let quoted = error.at.filter(|_| is_source).and_then(|at| berth_lang::quote(&self.source, at));
+        let quoted = error
+            .at
+            .filter(|_| is_source)
+            .and_then(|at| berth_lang::quote(self.containing(Some(at)).source, at));
         let lines = [Some(error.to_string()), quoted, seed.map(|seed| format!("note: with --seed {seed}"))];
         self.blame(error.at, lines.into_iter().flatten().collect::<Vec<_>>().join("\n"))
     }

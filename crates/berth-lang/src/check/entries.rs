@@ -35,7 +35,9 @@ pub(super) fn check(ast: &Ast) -> Result<()> {
     common.extend(
         ast.items
             .iter()
-            .filter_map(|item| if let Item::Let { name, .. } = item { Some(name.text) } else { None }),
+            .filter_map(|item| if let Item::Let { name, .. } = item { Some(name) } else { None })
+            .filter(|name| !name.at.in_workload)
+            .map(|name| name.text),
     );
     if matches!(ast.workload.arrive, Arrive::Trace(_)) {
         common.extend(["new", "out"]);

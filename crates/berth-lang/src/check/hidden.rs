@@ -67,7 +67,9 @@ impl Flow<'_> {
         match &stmt.kind {
             StmtKind::Set(attribute, value) => self.secrets.0[*attribute] = self.secrets.of(value),
             StmtKind::Choose { attribute, .. } => self.secrets.0[*attribute] = 0,
-            StmtKind::Run(run) => self.secrets.reveal(&run.work),
+            StmtKind::Run(run) => {
+                [&run.work].into_iter().chain(&run.latency).for_each(|it| self.secrets.reveal(it))
+            }
             StmtKind::Request { output, .. } => self.secrets.reveal(output),
             StmtKind::Hold { body, .. } => self.block(body)?,
             StmtKind::If(_, then, otherwise) => {

@@ -15,7 +15,9 @@ pub(super) fn check(program: &Program) -> Result<()> {
 
 fn takes_time(block: &[Stmt], program: &Program) -> bool {
     block.iter().any(|stmt| match &stmt.kind {
-        StmtKind::Run(run) => run.work.as_number() != Some(0.0),
+        StmtKind::Run(run) => {
+            [&run.work].into_iter().chain(&run.latency).any(|time| time.as_number() != Some(0.0))
+        }
         StmtKind::Request { .. } | StmtKind::End => true,
         StmtKind::Turn => takes_time(&program.server, program),
         StmtKind::If(_, then, otherwise) => takes_time(then, program) && takes_time(otherwise, program),

@@ -11,13 +11,15 @@ mod holds;
 mod legs;
 mod loops;
 mod names;
+mod pair;
 pub(crate) mod place;
 mod pools;
 mod sites;
 mod stale;
+mod whole_tokens;
 
 use crate::error::Result;
-use crate::lower::Facts;
+use crate::lower::{Facts, Folding, lower};
 use crate::program::{Program, Stmt, StmtKind};
 use crate::syntax::ast::Ast;
 
@@ -39,6 +41,13 @@ pub(crate) fn compiled(program: &Program, facts: &Facts) -> Result<()> {
     flows::check(program)?;
     loops::check(program)?;
     legs::check(program)
+}
+
+/// The rules that only a 0.1.6 pair has.
+pub(crate) fn pair(ast: &Ast, program: &Program, facts: &Facts) -> Result<()> {
+    let Some(interface) = &ast.interface else { return Ok(()) };
+    pair::check(ast, interface, program, facts)?;
+    whole_tokens::check(&lower(ast, Folding::Nothing)?.0, facts)
 }
 
 /// All that the simulator relies on, of a program that may have been edited since it was compiled.

@@ -69,7 +69,9 @@ impl Kind {
 pub(super) fn check(ast: &Ast) -> Result<()> {
     let mut declared = declarations(ast)?;
     // What is assigned has no one place, so the declaration that clashes with it takes the blame.
-    declared.sort_by_key(|(kind, name)| ((*kind).min(Kind::Constant), name.at.line, name.at.column));
+    declared.sort_by_key(|(kind, name)| {
+        ((*kind).min(Kind::Constant), name.at.in_workload, name.at.line, name.at.column)
+    });
     let mut seen = FxHashMap::<&str, Vec<(Kind, Name)>>::default();
     for (kind, name) in declared {
         let is_built_in = attribute::NAMES.contains(&name.text) && kind > Kind::Local;
@@ -77,11 +79,19 @@ pub(super) fn check(ast: &Ast) -> Result<()> {
             refuse!(name.at, "`{name}` is a name that the language supplies"; "give {} another name", kind.title());
         }
         let earlier = seen.entry(name.text).or_default();
-        if let Some((other, first)) =
-            earlier.iter().find(|(other, _)| !kind.min(*other).tolerates(kind.max(*other)))
-        {
+        let clashes = |(other, first): &&(Kind, Name)| {
+            // In a 0.1.6 pair, each file's constants and definitions are its own.
+            let is_private =
+                [kind, *other].iter().any(|kind| matches!(kind, Kind::Constant | Kind::Definition));
+            !(is_private && first.at.in_workload != name.at.in_workload
+                || kind.min(*other).tolerates(kind.max(*other)))
+        };
+        if let Some((other, first)) = earlier.iter().find(clashes) {
             refuse!(name.at, "`{name}` is also {}, on line {}", other.title(), first.at.line; "rename one of the two");
-        } else if earlier.iter().all(|(other, _)| *other != kind) {
+        } else if earlier
+            .iter()
+            .all(|(other, first)| (*other, first.at.in_workload) != (kind, name.at.in_workload))
+        {
             earlier.push((kind, name));
         }
     }

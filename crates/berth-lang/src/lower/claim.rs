@@ -12,7 +12,8 @@ impl<'a> Lowering<'a> {
         for item in &self.ast.items {
             match item {
                 Item::Gauge(name, value) => {
-                    let value = self.watched(value, Place::Gauge)?;
+                    let scope = Scope { in_gauge: true, ..Scope::default() };
+                    let value = self.within(scope, |this| this.watched(value, Place::Gauge))?;
                     self.program.gauges.push(Gauge { name: name.to_string(), value });
                 }
                 Item::Claim(claim) => {

@@ -209,8 +209,10 @@ impl<'a> Lowering<'a> {
 }
 
 fn is_surely_positive(chunk: &Expr) -> bool {
+    if let Some(tokens) = chunk.as_number() {
+        return tokens > 0.0;
+    }
     match chunk {
-        Expr::Number(tokens) => *tokens > 0.0,
         Expr::Select(parts) => match parts[0].as_number() {
             Some(test) => is_surely_positive(&parts[if test != 0.0 { 1 } else { 2 }]),
             None => parts[1..].iter().all(is_surely_positive),

@@ -1,12 +1,12 @@
 //! Expressions.
 
-use super::Lowering;
 use super::types::{Type, Typed};
+use super::{Folding, Lowering};
 use crate::check::place::{Misplaced, Place};
 use crate::error::{Error, Result, refuse};
 use crate::limits::MAX_AGGREGATE_TERMS;
 use crate::program::{BinaryOp, Expr, PoolFn, Position, StageFn, Var};
-use crate::syntax::ast::{self, ExprKind, Path};
+use crate::syntax::ast::{self, ExprKind, Name, Path};
 use crate::syntax::words::{self, CLAIM_VARIABLES, DISTRIBUTIONS, VARIABLES, meaning};
 
 type Written<'a> = &'a ast::Expr<'a>;
@@ -97,7 +97,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn term(&mut self, written: Written<'a>) -> Result<Typed> {
         let at = written.at;
         self.nested(at, |this| match &written.kind {
-            ExprKind::Number(value) => Ok(Expr::Number(*value).into()),
+            ExprKind::Number(value) => Ok(this.literal(*value)),
             ExprKind::Path(path) => this.name(path),
             ExprKind::Call(function, arguments) => this.call(at, function, arguments),
             ExprKind::Draw(name, arguments) => this.draw(at, name, arguments),
@@ -106,6 +106,14 @@ impl<'a> Lowering<'a> {
             ExprKind::Select(parts) => this.select(parts),
             ExprKind::Aggregate(op, variable, parts) => this.aggregate(at, *op, variable, parts),
         })
+    }
+
+    fn literal(&self, value: f64) -> Typed {
+        match self.folding {
+            Folding::Constants => Expr::Number(value).into(),
+            // Only bare numbers are folded, and a chain without operators is not one.
+            Folding::Nothing => Expr::Chain(Box::new(Expr::Number(value)), Vec::new()).into(),
+        }
     }
 
     fn chain(&mut self, first: Written<'a>, rest: &'a [(BinaryOp, ast::Expr<'a>)]) -> Result<Typed> {
@@ -129,7 +137,7 @@ impl<'a> Lowering<'a> {
     ) -> Result<Typed> {
         let symbols = &self.symbols;
         if words::is_reserved(variable)
-            || symbols.constants.contains_key(variable)
+            || symbols.constants.contains_key(&Name { text: variable, at }.in_its_file())
             || [&symbols.attributes, &symbols.pools, &symbols.stages]
                 .iter()
                 .any(|names| names.contains_key(variable))
@@ -142,7 +150,7 @@ impl<'a> Lowering<'a> {
             refuse!(at, "a program's aggregates write out at most {MAX_AGGREGATE_TERMS} terms");
         }
         let term = |this: &mut Self, index: usize| {
-            this.scope.bind(variable, Expr::Number(index as f64).into());
+            this.scope.bind(variable, this.literal(index as f64));
             let term = this.term(&parts[1]);
             this.scope.bindings.pop();
             term
@@ -247,16 +255,23 @@ impl<'a> Lowering<'a> {
                 binding.is_read = true;
                 let value = binding.value.clone();
                 return self.spend(at, value.expr.extent()).map(|()| value);
-            } else if let Some(&value) =
-                self.symbols.constants.get(head).filter(|_| self.scope.local(head, None).is_none())
+            } else if let Some(&value) = self
+                .symbols
+                .constants
+                .get(&path.head.in_its_file())
+                .filter(|_| self.scope.local(head, None).is_none())
             {
-                return Ok(Expr::Number(value).into());
+                return Ok(self.literal(value));
             } else if let Some(&(stage, register)) = self.symbols.registers.get(head) {
                 return Ok(Expr::Register { stage, register }.into());
             }
         }
+        if let Some(reply) = self.reply(path)? {
+            return Ok(reply);
+        }
         let name = self.scope.local(head, path.field).unwrap_or_else(|| path.to_string());
         if let Some(&attribute) = self.symbols.attributes.get(&name) {
+            self.check_readable(path, attribute)?;
             let of = self.ledger.type_of(attribute);
             self.ledger.touch(self.scope.side, &of, at)?;
             return self.spend(at, (of.len(), 0)).map(|()| Typed { expr: Expr::Attribute(attribute), of });
@@ -297,8 +312,11 @@ impl<'a> Lowering<'a> {
             }
             _ => {
                 let attributes = self.program.attributes.iter().map(String::as_str);
-                let known =
-                    attributes.chain(self.symbols.constants.keys().copied()).chain(words::names(&VARIABLES));
+                let known = attributes
+                    .chain(
+                        self.symbols.constants.keys().filter(|key| key.0 == at.in_workload).map(|key| key.1),
+                    )
+                    .chain(words::names(&VARIABLES));
                 let error = Error::at(at, format!("unknown name `{path}`"));
                 Err(error
                     .hint("declare a constant above with `let`, or assign an attribute with `set`")

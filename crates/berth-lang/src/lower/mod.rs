@@ -8,6 +8,7 @@ mod engine;
 mod entry;
 mod expr;
 mod hold;
+mod interface;
 mod pool;
 mod reference;
 mod relation;
@@ -35,6 +36,8 @@ pub(crate) struct Facts {
     pub costs: Vec<usize>,
     /// Where each pool is declared.
     pub pools: Vec<Position>,
+    /// Where each stage is declared.
+    pub stages: Vec<Position>,
     /// Each engine's stage, and where its scheduler stands.
     pub schedulers: Vec<(usize, Position)>,
 }
@@ -47,6 +50,15 @@ struct Lowering<'a> {
     ledger: Ledger,
     budget: Budget,
     hidden: Vec<usize>,
+    folding: Folding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Folding {
+    /// Operations on constants are carried out.
+    Constants,
+    /// Every expression keeps the form that it was written in. Such a program is only checked, never run.
+    Nothing,
 }
 
 /// How much of each limit is spent.
@@ -59,7 +71,7 @@ struct Budget {
     server_terms: Option<usize>,
 }
 
-pub(crate) fn lower(ast: &Ast) -> Result<(Program, Facts)> {
+pub(crate) fn lower(ast: &Ast, folding: Folding) -> Result<(Program, Facts)> {
     let program = Program {
         settings: Settings { horizon: f64::INFINITY, warmup: 0.0, seed: 1, arrivals: None },
         attributes: attribute::NAMES.map(String::from).into(),
@@ -70,9 +82,10 @@ pub(crate) fn lower(ast: &Ast) -> Result<(Program, Facts)> {
         server: Vec::new(),
         gauges: Vec::new(),
         claims: Vec::new(),
+        counts_whole_tokens: ast.interface.is_some(),
     };
     let (symbols, scope, ledger, budget, hidden) = Default::default();
-    let mut lowering = Lowering { ast, program, symbols, scope, ledger, budget, hidden };
+    let mut lowering = Lowering { ast, program, symbols, scope, ledger, budget, hidden, folding };
     lowering.declare()?;
     lowering.hide()?;
     lowering.pool_sizes()?;
@@ -87,7 +100,13 @@ pub(crate) fn lower(ast: &Ast) -> Result<(Program, Facts)> {
     let schedulers = lowering.symbols.engines.iter().map(|of| (of.stage, of.engine.scheduler.at)).collect();
     Ok((
         lowering.program,
-        Facts { hidden: lowering.hidden, costs: lowering.ledger.cost_attributes(), pools, schedulers },
+        Facts {
+            hidden: lowering.hidden,
+            costs: lowering.ledger.cost_attributes(),
+            pools,
+            stages: lowering.symbols.stage_positions,
+            schedulers,
+        },
     ))
 }
 

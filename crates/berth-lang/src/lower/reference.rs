@@ -18,12 +18,14 @@ struct Found {
 impl<'a> Lowering<'a> {
     pub(super) fn pool(&mut self, path: &'a Path<'a>) -> Result<Ref> {
         let found = self.find_pool(path).ok_or_else(|| self.unknown_pool(path))?;
+        self.check_same_file(path, self.symbols.pool_declarations[found.declaration].pool.name.at)?;
         let size = self.program.pools[found.declaration].size;
         self.member(path, found, size)
     }
 
     pub(super) fn stage(&mut self, path: &'a Path<'a>) -> Result<Ref> {
         let found = self.find_stage(path).ok_or_else(|| self.unknown_stage(path))?;
+        self.check_same_file(path, self.symbols.stage_positions[found.declaration])?;
         let size = self.program.stages[found.declaration].size;
         self.member(path, found, size)
     }
@@ -47,11 +49,13 @@ impl<'a> Lowering<'a> {
     pub(super) fn resource(&mut self, path: &'a Path<'a>) -> Result<Resource> {
         let indexed = path.index.is_some();
         if let Some(Found { declaration, .. }) = self.find_pool(path) {
+            self.check_same_file(path, self.symbols.pool_declarations[declaration].pool.name.at)?;
             indexed.then(|| self.pool(path)).transpose()?;
             return Ok(Resource::Pool(declaration));
         }
         let known = || self.symbols.pools.keys().chain(self.symbols.stages.keys());
         let found = self.find_stage(path).ok_or_else(|| unknown(path, "pool or stage", known()))?;
+        self.check_same_file(path, self.symbols.stage_positions[found.declaration])?;
         indexed.then(|| self.stage(path)).transpose()?;
         Ok(Resource::Stage(found.declaration))
     }

@@ -5,7 +5,7 @@ use super::run::plain_run;
 use super::scope::dotted;
 use super::stmt::not_negative;
 use crate::error::{Result, refuse};
-use crate::program::{Expr, Position, Share, StmtKind};
+use crate::program::{Expr, Position, Run, Share, StmtKind};
 use crate::syntax::ast::{self, Item, Queue};
 use crate::syntax::walk;
 
@@ -15,8 +15,9 @@ pub(super) struct Relation<'a> {
     pub push: bool,
     /// The source's and the reader's.
     nics: [usize; 2],
-    /// The delay stage, and the time on it.
-    latency: Option<(usize, f64)>,
+    latency: Option<f64>,
+    /// Where the latency is waited in serQ 0.1.5. In 0.1.6 it is the copy's own.
+    delay_stage: Option<usize>,
     share: Share,
 }
 
@@ -43,9 +44,9 @@ impl<'a> Lowering<'a> {
         }
         let poster = &self.program.stages[nics[usize::from(!push)]];
         let (name, size) = (format!("{}.latency", poster.name), poster.size);
-        let delay = written.latency.as_ref().map(|_| self.declare_stage(name, size, at)).transpose()?;
-        let relation =
-            Relation { source: source.text, push, nics, latency: delay.map(|stage| (stage, 0.0)), share };
+        let has_delay_stage = written.latency.is_some() && self.ast.interface.is_none();
+        let delay_stage = has_delay_stage.then(|| self.declare_stage(name, size, at)).transpose()?;
+        let relation = Relation { source: source.text, push, nics, latency: None, delay_stage, share };
         self.symbols.relations.insert(reader.text, relation);
         Ok(())
     }
@@ -55,11 +56,10 @@ impl<'a> Lowering<'a> {
         for item in &self.ast.items {
             if let Item::Relation(ast::Relation { reader, latency: Some(latency), .. }) = item {
                 let time = self.constant(latency)?;
-                let relation = self.symbols.relations.get_mut(reader.text);
-                relation
-                    .and_then(|relation| relation.latency.as_mut())
-                    .into_iter()
-                    .for_each(|(_, wait)| *wait = time);
+                self.symbols
+                    .relations
+                    .entry(reader.text)
+                    .and_modify(|relation| relation.latency = Some(time));
             }
         }
         Ok(())
@@ -97,12 +97,16 @@ impl<'a> Lowering<'a> {
     ) -> Result<Vec<StmtKind>> {
         let to = self.scope.inside.as_ref().and_then(|inside| inside.member.clone());
         let mut steps = Vec::new();
-        if let Some((stage, wait)) = relation.latency {
+        let mut latency = relation.latency.map(|wait| not_negative(Expr::Number(wait), at)).transpose()?;
+        if let Some(stage) = relation.delay_stage
+            && let Some(wait) = latency.take()
+        {
             let delay = self.indexed(stage, if relation.push { from.clone() } else { to.clone() }, at)?;
-            steps.push(plain_run(vec![delay], not_negative(Expr::Number(wait), at)?, None));
+            steps.push(plain_run(vec![delay], wait, None));
         }
         let nics = vec![self.indexed(relation.nics[0], from, at)?, self.indexed(relation.nics[1], to, at)?];
-        steps.push(plain_run(nics, work, Some(relation.share)));
+        let share = Some(relation.share);
+        steps.push(StmtKind::Run(Run { stages: nics, phase: None, work, share, growing: None, latency }));
         Ok(steps)
     }
 }

@@ -12,7 +12,7 @@ use crate::syntax::ast::{self, Delivery, Name, Path};
 use crate::syntax::no_stage_plays;
 
 pub(super) fn plain_run(stages: Vec<Ref>, work: Expr, share: Option<Share>) -> StmtKind {
-    StmtKind::Run(Run { stages, phase: None, work, share, growing: None })
+    StmtKind::Run(Run { stages, phase: None, work, share, growing: None, latency: None })
 }
 
 impl<'a> Lowering<'a> {
@@ -24,7 +24,11 @@ impl<'a> Lowering<'a> {
         let growing = written.growing.as_ref().map(|pool| self.held_pool(pool)).transpose()?;
         let of = Type::of_stages(&stages);
         let work = self.amount(&written.work, Place::Statement, &of)?;
-        self.checked_run(at, Run { stages, phase: written.phase, work, share: written.share, growing })
+        let latency = self.latency(written)?;
+        self.checked_run(
+            at,
+            Run { stages, phase: written.phase, work, share: written.share, growing, latency },
+        )
     }
 
     pub(super) fn tool(&mut self, at: Position, written: &'a ast::Run<'a>) -> Result<StmtKind> {
@@ -33,7 +37,7 @@ impl<'a> Lowering<'a> {
             Some(&declaration) if self.scope.side == Side::Session => vec![Ref { declaration, index: None }],
             _ => return Err(no_stage_plays("tool", at)),
         };
-        self.shorthand_run(at, stages, written)
+        self.shorthand_run(at, stages, written, None)
     }
 
     pub(super) fn transfer(
@@ -68,9 +72,7 @@ impl<'a> Lowering<'a> {
             None if written.stages.is_empty() => return Err(no_stage_plays("transfer", at)),
             None => {
                 let stages = self.stages_of(written)?;
-                let mut steps = self.link_latencies(&stages, at)?;
-                steps.push(self.shorthand_run(at, stages, written)?);
-                steps
+                self.transfer_over(at, stages, written)?
             }
         };
         block.extend(steps.into_iter().map(|kind| Stmt { at, kind }));
@@ -153,19 +155,40 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The wait on each link queue that has a `latency`.
-    fn link_latencies(&mut self, stages: &[Ref], at: Position) -> Result<Vec<StmtKind>> {
-        let mut waits = Vec::new();
-        for stage in stages {
+    /// A transfer over these stages, with the wait of each link queue among them that has a `latency`.
+    fn transfer_over(
+        &mut self,
+        at: Position,
+        stages: Vec<Ref>,
+        written: &'a ast::Run<'a>,
+    ) -> Result<Vec<StmtKind>> {
+        let (mut steps, mut total_latency) = (Vec::new(), None);
+        for stage in &stages {
             let declared =
                 self.symbols.stage_declarations.iter().find(|(declared, _)| *declared == stage.declaration);
-            if let Some(latency) = declared.and_then(|(_, written)| written.latency.as_ref()) {
-                let wait = not_negative(Expr::Number(self.constant(latency)?), at)?;
+            let Some(latency) = declared.and_then(|(_, written)| written.latency.as_ref()) else { continue };
+            let latency = self.constant(latency)?;
+            let wait = not_negative(Expr::Number(latency), at)?;
+            if self.ast.interface.is_some() {
+                *total_latency.get_or_insert(0.0) += latency;
+            } else {
                 let delay = self.indexed(stage.declaration + 1, stage.index.as_deref().cloned(), at)?;
-                waits.push(plain_run(vec![delay], wait, None));
+                steps.push(plain_run(vec![delay], wait, None));
             }
         }
-        Ok(waits)
+        if total_latency.is_some() && written.latency.is_some() {
+            refuse!(at, "this transfer's link has a latency already"; "keep one of the two");
+        }
+        steps.push(self.shorthand_run(at, stages, written, total_latency)?);
+        Ok(steps)
+    }
+
+    fn latency(&mut self, written: &'a ast::Run<'a>) -> Result<Option<Expr>> {
+        written
+            .latency
+            .as_ref()
+            .map(|latency| self.amount(latency, Place::Statement, &Type::default()))
+            .transpose()
     }
 
     fn shorthand_run(
@@ -173,9 +196,11 @@ impl<'a> Lowering<'a> {
         at: Position,
         stages: Vec<Ref>,
         written: &'a ast::Run<'a>,
+        link_latency: Option<f64>,
     ) -> Result<StmtKind> {
         let work = self.amount(&written.work, Place::Statement, &Type::default())?;
-        self.checked_run(at, Run { stages, phase: None, work, share: written.share, growing: None })
+        let latency = self.latency(written)?.or(link_latency.map(Expr::Number));
+        self.checked_run(at, Run { stages, phase: None, work, share: written.share, growing: None, latency })
     }
 
     fn checked_run(&mut self, at: Position, run: Run) -> Result<StmtKind> {
@@ -187,6 +212,7 @@ impl<'a> Lowering<'a> {
                     "make a request: `{name} (input, output);`")
             }
             Some(_) if run.phase.is_none() => refuse!(at, "a run on an engine is a `prefill` or a `decode`"),
+            Some(_) if run.latency.is_some() => refuse!(at, "a run on an engine has no `latency`"),
             None if run.phase.is_some() => {
                 refuse!(at, "only a run on an engine is a `prefill` or a `decode`")
             }

@@ -30,6 +30,7 @@ pub(super) struct Scope<'a> {
     /// Where the innermost of them is called.
     pub called_at: Option<Position>,
     pub in_claim: bool,
+    pub in_gauge: bool,
     /// The innermost `hold` or `fork` of this side, which a server's `end` may not be in.
     pub enclosing: Option<&'static str>,
 }

@@ -16,9 +16,10 @@ pub(crate) const CONNECTOR_RECORDS: [&str; 3] = ["loaded", "load_done", "saved"]
 
 #[derive(Default)]
 pub(super) struct Symbols<'a> {
-    pub constants: FxHashMap<&'a str, f64>,
+    /// By [`Name::in_its_file`].
+    pub constants: FxHashMap<(bool, &'a str), f64>,
     /// The constants that depend on an input that the caller supplied.
-    supplied: FxHashSet<&'a str>,
+    supplied: FxHashSet<(bool, &'a str)>,
     pub attributes: FxHashMap<String, usize>,
     pub observations: FxHashMap<&'a str, usize>,
     pub pools: FxHashMap<String, usize>,
@@ -34,6 +35,8 @@ pub(super) struct Symbols<'a> {
     /// In pool order.
     pub pool_declarations: Vec<PoolDeclaration<'a>>,
     pub stage_declarations: Vec<(usize, &'a ast::Stage<'a>)>,
+    /// In stage order.
+    pub stage_positions: Vec<Position>,
     pub engines: Vec<EngineDeclaration<'a>>,
     members: usize,
 }
@@ -101,11 +104,11 @@ impl<'a> Lowering<'a> {
                 Item::Let { name, value, supplied } => {
                     let number = self.constant(value)?;
                     if *supplied || self.reads_supplied(value) {
-                        self.symbols.supplied.insert(name.text);
+                        self.symbols.supplied.insert(name.in_its_file());
                     } else {
-                        self.symbols.supplied.remove(name.text);
+                        self.symbols.supplied.remove(&name.in_its_file());
                     }
-                    self.symbols.constants.insert(name.text, number);
+                    self.symbols.constants.insert(name.in_its_file(), number);
                 }
                 Item::Part(part) => self.declare_part(part, &mut main)?,
                 Item::Queue(queue) => {
@@ -159,7 +162,8 @@ impl<'a> Lowering<'a> {
                 };
                 let declared = self.declare_stage(name.clone(), size, stage.name.at)?;
                 self.symbols.stage_declarations.push((declared, stage));
-                if stage.latency.is_some() {
+                // In a 0.1.6 pair a latency is part of the run, and has no stage.
+                if stage.latency.is_some() && self.ast.interface.is_none() {
                     self.declare_stage(name + ".latency", size, stage.name.at)?;
                 }
             }
@@ -270,6 +274,7 @@ impl<'a> Lowering<'a> {
             refuse!(at, "the stage `{name}` is declared twice");
         }
         self.count_members(size, at)?;
+        self.symbols.stage_positions.push(at);
         self.program.stages.push(Stage { name, size, kind: StageKind::Delay });
         Ok(self.program.stages.len() - 1)
     }
@@ -310,8 +315,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn reads_supplied(&self, expr: &ast::Expr) -> bool {
-        let supplied =
-            |kind: &_| matches!(kind, ast::ExprKind::Path(p) if self.symbols.supplied.contains(p.head.text));
+        let supplied = |kind: &_| matches!(kind, ast::ExprKind::Path(p) if self.symbols.supplied.contains(&p.head.in_its_file()));
         expr.find(&supplied).is_some()
     }
 

@@ -51,6 +51,9 @@ pub struct Program {
     pub server: Vec<Stmt>,
     pub gauges: Vec<Gauge>,
     pub claims: Vec<Claim>,
+    /// It was a 0.1.6 pair, so the lengths in its trace must be whole numbers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_whole_tokens: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

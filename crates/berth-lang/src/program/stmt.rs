@@ -9,6 +9,9 @@ use super::{Expr, Ref};
 pub struct Position {
     pub line: u32,
     pub column: u32,
+    /// It is in the workload file of a 0.1.6 pair.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_workload: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +64,9 @@ pub struct Run {
     pub work: Expr,
     pub share: Option<Share>,
     pub growing: Option<Ref>,
+    /// The wait before the work begins, which is never on an engine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Expr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

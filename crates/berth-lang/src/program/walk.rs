@@ -7,8 +7,21 @@ use super::{
 use crate::tree::preorder;
 
 impl Expr {
+    /// Its value if it is made of numbers alone, which is one number unless it was lowered without folding.
     pub(crate) fn as_number(&self) -> Option<f64> {
-        if let Self::Number(value) = self { Some(*value) } else { None }
+        match self {
+            Self::Number(value) => Some(*value),
+            Self::Unary(op, operand) => Some(op.apply(operand.as_number()?)),
+            Self::Chain(first, rest) => rest
+                .iter()
+                .try_fold(first.as_number()?, |left, (op, right)| Some(op.apply(left, right.as_number()?))),
+            Self::Select(parts) => {
+                let (test, then, otherwise) =
+                    (parts[0].as_number()?, parts[1].as_number()?, parts[2].as_number()?);
+                Some(if test != 0.0 { then } else { otherwise })
+            }
+            _ => None,
+        }
     }
 
     /// The first answer that `ask` gives of this expression or of one inside it.
@@ -140,7 +153,7 @@ impl Stmt {
                 vec![amount]
             }
             StmtKind::Choose { count, keys, .. } => [count].into_iter().chain(keys).collect(),
-            StmtKind::Run(run) => vec![&run.work],
+            StmtKind::Run(run) => [&run.work].into_iter().chain(&run.latency).collect(),
             StmtKind::Request { input, output, .. } => vec![input, output],
             _ => Vec::new(),
         };

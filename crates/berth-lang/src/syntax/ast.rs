@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rustc_hash::FxHashSet;
+
 use crate::program::{BinaryOp, Phase, Position, Share, UnaryOp};
 
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +102,7 @@ pub(crate) struct Run<'a> {
     pub work: Expr<'a>,
     pub share: Option<Share>,
     pub growing: Option<Path<'a>>,
+    pub latency: Option<Expr<'a>>,
 }
 
 /// `from … to … (amount)`.
@@ -157,6 +160,26 @@ pub(crate) struct Ast<'a> {
     pub items: Vec<Item<'a>>,
     pub workload: Workload<'a>,
     pub server: Block<'a>,
+    /// Present exactly in a 0.1.6 pair.
+    pub interface: Option<Interface<'a>>,
+}
+
+/// What crosses between the workload and the server of a 0.1.6 pair.
+#[derive(Debug, Default)]
+pub(crate) struct Interface<'a> {
+    pub parameters: Vec<Name<'a>>,
+    /// Those of the parameters that are `hidden`.
+    pub hidden: Vec<Name<'a>>,
+    pub replies: Vec<Name<'a>>,
+    /// What the workload assigns, and the built-in attributes of its turns. Not what `send` binds.
+    pub workload_attributes: FxHashSet<&'a str>,
+}
+
+/// A name in `send`, with the expression that gives its value unless it is the workload's own attribute.
+#[derive(Debug)]
+pub(crate) struct Sent<'a> {
+    pub name: Name<'a>,
+    pub value: Option<Expr<'a>>,
 }
 
 #[derive(Debug)]
@@ -364,6 +387,8 @@ pub(crate) struct Workload<'a> {
     /// The file, and whether it is `ordered`.
     pub trace: Option<(&'a str, bool)>,
     pub hidden: Vec<Name<'a>>,
+    /// Emptied once it has been written into `turn`.
+    pub send: Vec<Sent<'a>>,
     pub init: Block<'a>,
     pub turn: Block<'a>,
     pub session: Block<'a>,
@@ -379,6 +404,13 @@ pub(crate) enum Arrive<'a> {
     Batch(Expr<'a>),
     /// With the count of `closed`.
     Trace(Option<Expr<'a>>),
+}
+
+impl<'a> Name<'a> {
+    /// What tells one constant from another: those of a 0.1.6 pair are private to their file.
+    pub(crate) fn in_its_file(self) -> (bool, &'a str) {
+        (self.at.in_workload, self.text)
+    }
 }
 
 impl fmt::Display for Name<'_> {

@@ -18,12 +18,22 @@ pub(super) struct Parser<'a> {
     pub modules: Vec<&'a str>,
     /// The stages, engines and queues declared so far.
     pub stages: Vec<&'a str>,
+    /// The text is one of a pair, so it is read as serQ 0.1.6.
+    pub has_workload_file: bool,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(mut tokens: Vec<Token<'a>>, options: &'a Options) -> Self {
         tokens.reverse();
-        Self { unread: tokens, depth: 0, options, macros: Macros::default(), modules: vec![], stages: vec![] }
+        Self {
+            unread: tokens,
+            depth: 0,
+            options,
+            macros: Macros::default(),
+            modules: vec![],
+            stages: vec![],
+            has_workload_file: false,
+        }
     }
 
     pub fn ahead(&self, distance: usize) -> Token<'a> {

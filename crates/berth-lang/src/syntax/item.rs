@@ -7,6 +7,7 @@ use super::ast::{
 use super::cursor::Parser;
 use super::lexer::{self, Kind};
 use super::walk;
+use super::words::NEEDS_WORKLOAD_FILE;
 use crate::error::{Error, Result, refuse};
 use crate::limits::MAX_NAMES;
 use crate::options::Options;
@@ -35,27 +36,33 @@ const SETTINGS: [&str; 11] =
     ["horizon", "warmup", "seed", "arrivals", "trace", "json", "dump", "def", "instance", "format", "out"];
 
 pub(crate) fn parse<'a>(source: &'a str, options: &'a Options) -> Result<Ast<'a>> {
-    let parser = Parser::new(lexer::tokens(source)?, options);
-    File { parser, ast: Ast::default(), inputs: Vec::new(), workload_at: None, server_at: None }.read()
+    let mut file = File::new(Parser::new(lexer::tokens(source)?, options));
+    let end = file.read_main()?;
+    file.finish(end)
 }
 
-struct File<'a> {
-    parser: Parser<'a>,
-    ast: Ast<'a>,
+pub(super) struct File<'a> {
+    pub parser: Parser<'a>,
+    pub ast: Ast<'a>,
     /// The keys of `args.number`.
     inputs: Vec<&'a str>,
-    workload_at: Option<Position>,
+    pub workload_at: Option<Position>,
     server_at: Option<Position>,
 }
 
 impl<'a> File<'a> {
-    fn read(mut self) -> Result<Ast<'a>> {
+    pub fn new(parser: Parser<'a>) -> Self {
+        Self { parser, ast: Ast::default(), inputs: Vec::new(), workload_at: None, server_at: None }
+    }
+
+    /// Reads a file with `fn main()`, and gives the place where that ends.
+    pub fn read_main(&mut self) -> Result<Position> {
         while !self.parser.eat("fn") {
             if self.parser.peek().kind == Kind::End {
                 return Err(Error::new("the program has no `fn main() { … }`"));
             } else if ITEMS[3..].contains(&self.parser.peek().text) {
                 refuse!(self.parser.here(), "only `use`, `let` and `def` may stand outside `fn main() {{ … }}`";
-                    "move this into `main`; a workload too, which serQ 0.1.6 keeps in a file of its own");
+                    "move this into `main`; or, if this is a workload file, give it beside its deployment with `--workload` or `workload=`");
             }
             let word = self.parser.one_of(&["use", "let", "def", "fn"])?;
             self.item(word, false)?;
@@ -69,6 +76,10 @@ impl<'a> File<'a> {
         if self.parser.peek().kind != Kind::End {
             refuse!(self.parser.here(), "nothing may follow `main`"; "move it above, or look for a `}}` too many");
         }
+        Ok(end)
+    }
+
+    pub fn finish(self, end: Position) -> Result<Ast<'a>> {
         self.check_sides(end)?;
         self.check_supplied()?;
         Ok(Ast { modules: self.parser.modules, ..self.ast })
@@ -87,10 +98,10 @@ impl<'a> File<'a> {
             }
             _ => return parser.one_of(&ITEMS),
         };
-        refuse!(parser.here(), "this is not a declaration of this dialect, serQ 0.1.5"; "{advice}")
+        refuse!(parser.here(), "this is a declaration of serQ 0.1.4"; "{advice}")
     }
 
-    fn item(&mut self, word: Name<'a>, in_main: bool) -> Result<()> {
+    pub fn item(&mut self, word: Name<'a>, in_main: bool) -> Result<()> {
         let parser = &mut self.parser;
         if self.ast.items.len() + self.ast.definitions.len() == MAX_NAMES {
             refuse!(word.at, "a program has at most {MAX_NAMES} declarations"; "use an array or a family");
@@ -125,12 +136,16 @@ impl<'a> File<'a> {
         let seen = if word.text == "server" { &mut self.server_at } else { &mut self.workload_at };
         if seen.replace(word.at).is_some() {
             refuse!(word.at, "a program has one `{word}`");
+        } else if word.text == "workload" && self.parser.has_workload_file && !word.at.in_workload {
+            refuse!(word.at, "a workload file is given, so `main` may not have a `workload`"; "remove one of the two");
         } else if word.text == "workload" {
             self.ast.workload = self.parser.workload(word)?;
-        } else if self.parser.is("(") {
-            refuse!(self.parser.here(), "a server with parameters is serQ 0.1.6, and this is 0.1.5";
-                "write `server {{ … }}`, and set what it reads in a `workload {{ … }}` inside `main`");
+        } else if !self.parser.has_workload_file && (self.parser.is("(") || self.parser.is("reply")) {
+            refuse!(self.parser.here(), "a server with a signature is serQ 0.1.6"; "{NEEDS_WORKLOAD_FILE}");
         } else {
+            if self.parser.has_workload_file {
+                self.signature()?;
+            }
             self.ast.server = self.parser.block()?;
         }
         Ok(())
@@ -157,7 +172,7 @@ impl<'a> File<'a> {
             || !key.text.chars().all(lexer::is_name_character)
         {
             refuse!(key.at, "an input's key is a name, of letters, digits and `_`");
-        } else if SETTINGS.contains(&key.text) {
+        } else if SETTINGS.contains(&key.text) || parser.has_workload_file && key.text == "workload" {
             refuse!(key.at, "`{key}` is a setting of the run"; "give the input another key");
         } else if self.inputs.contains(&key.text) {
             refuse!(key.at, "the input `{key}` is declared twice");
@@ -183,7 +198,7 @@ impl<'a> File<'a> {
                 refuse!(end, "the workload has no `server`"; "add `server {{ … }}`, a request's path")
             }
             (None, Some(at)) => {
-                refuse!(at, "the server has no `workload`"; "add `workload {{ arrive poisson(1); }}`")
+                refuse!(at, "the server has no `workload`"; "add `workload {{ arrive poisson(1); }}`, or {NEEDS_WORKLOAD_FILE}")
             }
             (_, Some(at)) if !has_turn => {
                 refuse!(at, "the server is never reached"; "the workload's `session` needs a `turn;`")
@@ -353,11 +368,19 @@ impl<'a> Parser<'a> {
     fn workload(&mut self, word: Name) -> Result<Workload<'a>> {
         let (mut workload, mut session) = (Workload::default(), None);
         self.braced(|parser| {
-            let word = parser.one_of(&["arrive", "trace", "hidden", "init", "turn", "session"])?;
+            let (own, foreign) = if parser.has_workload_file { ("send", "hidden") } else { ("hidden", "send") };
+            match parser.is(foreign) {
+                true if foreign == "send" => refuse!(parser.here(), "`send` is serQ 0.1.6"; "keep the workload in a file of its own"),
+                true => refuse!(parser.here(), "a workload file has no `hidden`"; "mark the server's parameter: `server (hidden NAME)`"),
+                false => {}
+            }
+            let word = parser.one_of(&["arrive", "trace", own, "init", "turn", "session"])?;
             match word.text {
                 "arrive" => workload.arrive = parser.arrive()?,
                 "trace" => workload.trace = Some((parser.string()?.text, parser.eat("ordered"))),
                 "hidden" => workload.hidden.extend(parser.list(Self::name)?),
+                "send" if !workload.send.is_empty() => refuse!(word.at, "a workload has one `send`"),
+                "send" => workload.send = parser.send()?,
                 "init" => return parser.block().map(|block| workload.init = block),
                 "turn" => return parser.block().map(|block| workload.turn = block),
                 _ if session.is_some() => refuse!(word.at, "a workload has one `session`"),

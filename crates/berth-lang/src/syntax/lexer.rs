@@ -29,8 +29,11 @@ pub(super) struct Token<'a> {
 
 /// The tokens of a text, the last being [`Kind::End`].
 pub(super) fn tokens(source: &str) -> Result<Vec<Token<'_>>> {
+    tokens_from(source, Position { line: 1, column: 1, in_workload: false })
+}
+
+pub(super) fn tokens_from(source: &str, mut at: Position) -> Result<Vec<Token<'_>>> {
     let mut rest = source.trim_start_matches('\u{feff}');
-    let mut at = Position { line: 1, column: 1 };
     let mut tokens = Vec::with_capacity(source.len() / 4);
     while !rest.is_empty() {
         let (kind, length) = next(rest, at)?;
@@ -39,7 +42,7 @@ pub(super) fn tokens(source: &str) -> Result<Vec<Token<'_>>> {
         for character in text.chars() {
             at.column += 1;
             if character == '\n' {
-                at = Position { line: at.line + 1, column: 1 };
+                at = Position { line: at.line + 1, column: 1, ..at };
             }
         }
         rest = after;

@@ -29,6 +29,8 @@ pub(super) struct Macros<'a> {
     /// Those of the engine's device, while its `forward` is read.
     pub in_forward: Option<Rc<Functions<'a>>>,
     device_function_names: FxHashSet<&'a str>,
+    /// The workload file's definitions, while the deployment is read. The caller's bodies are for those.
+    pub not_replaced: FxHashSet<&'a str>,
     /// What [`Kind::Argument`] stands for.
     arguments: Vec<Expr<'a>>,
     written: usize,
@@ -68,7 +70,8 @@ impl<'a> Parser<'a> {
     /// What follows `def`.
     pub fn definition(&mut self) -> Result<Name<'a>> {
         let name = self.name()?;
-        if words::is_keyword(name.text) || attribute::NAMES.contains(&name.text) {
+        let is_word_of_a_pair = self.has_workload_file && matches!(name.text, "send" | "reply");
+        if words::is_keyword(name.text) || attribute::NAMES.contains(&name.text) || is_word_of_a_pair {
             refuse!(name.at, "`{name}` is a word of the language"; "name the definition otherwise");
         } else if self.macros.definitions.contains_key(name.text) {
             refuse!(name.at, "`{name}` is defined twice");
@@ -80,7 +83,9 @@ impl<'a> Parser<'a> {
         let mut definition = Macro { parameters, body: self.balanced(&[]) };
         self.skip(definition.body.len());
         self.expect("}")?;
-        if let Some(text) = self.options.defs.get(name.text) {
+        if let Some(text) =
+            self.options.defs.get(name.text).filter(|_| !self.macros.not_replaced.contains(name.text))
+        {
             if definition.is_statements() {
                 refuse!(
                     name.at,

@@ -7,6 +7,7 @@ mod expr;
 mod item;
 mod lexer;
 mod macros;
+mod pair;
 mod queue;
 mod stmt;
 pub(crate) mod walk;
@@ -14,4 +15,5 @@ pub(crate) mod words;
 
 pub(crate) use cursor::too_deep;
 pub(crate) use item::parse;
+pub(crate) use pair::parse_pair;
 pub(crate) use stmt::no_stage_plays;

@@ -2,12 +2,13 @@
 
 use super::ast::{Entry, Name, Part, Queue, Relation, Stage};
 use super::cursor::Parser;
-use super::words;
+use super::words::{self, NEEDS_WORKLOAD_FILE};
 use crate::error::{Result, refuse};
 use crate::limits::MAX_NAMES;
 use crate::program::Position;
 
-const ROLES: [&str; 5] = ["gateway", "prefill", "decode", "link", "l2"];
+/// The last is serQ 0.1.6's, where it has the entry `decode` without `from`.
+const ROLES: [&str; 6] = ["gateway", "prefill", "decode", "link", "l2", "agg"];
 /// Each entry, and the role that has it.
 const ENTRIES: [(&str, &str); 4] =
     [("route", "gateway"), ("prefill", "prefill"), ("decode", "decode"), ("transfer", "link")];
@@ -43,13 +44,17 @@ impl<'a> Queue<'a> {
 impl<'a> Parser<'a> {
     pub fn queue(&mut self, word: Name) -> Result<Queue<'a>> {
         let (name, size) = (self.name()?, self.index()?);
+        let roles = &ROLES[..ROLES.len() - usize::from(!self.has_workload_file)];
+        if roles.contains(&name.text) || matches!(name.text, "tool" | "transfer") {
+            refuse!(name.at, "`{name}` is a word of the language"; "name the queue otherwise");
+        }
         let mut queue = Queue { name, size, roles: Vec::new(), parts: Vec::new(), entries: Vec::new() };
         if self.eat(":") {
             self.list(|parser| {
-                if parser.is("agg") {
-                    refuse!(parser.here(), "the role `agg` is serQ 0.1.6"; "write `decode`, with an entry `decode (x)`");
+                if parser.is("agg") && !parser.has_workload_file {
+                    refuse!(parser.here(), "the role `agg` is serQ 0.1.6"; "write `decode`, or {NEEDS_WORKLOAD_FILE}");
                 }
-                let role = parser.one_of(&ROLES)?;
+                let role = parser.one_of(roles)?;
                 if queue.plays(role.text) {
                     refuse!(role.at, "the role `{role}` is named twice");
                 }
@@ -60,7 +65,7 @@ impl<'a> Parser<'a> {
         let outer_devices = std::mem::take(&mut self.macros.devices);
         self.braced(|parser| parser.queue_item(&mut queue))?;
         self.macros.devices = outer_devices;
-        check_roles(&queue, word.at)?;
+        check_roles(&queue, word.at, self.has_workload_file)?;
         Ok(queue)
     }
 
@@ -112,9 +117,6 @@ impl<'a> Parser<'a> {
 
     fn entry(&mut self, verb: Name<'a>, role: &str, queue: &mut Queue<'a>) -> Result<()> {
         let name = queue.name;
-        if !queue.plays(role) {
-            refuse!(verb.at, "`{verb}` is an entry of a `{role}` queue"; "declare `queue {name} : {role}`");
-        }
         let parameters = if self.is("(") { self.tuple_or_empty(Self::name)? } else { Vec::new() };
         if let Some(taken) = parameters.iter().find(|parameter| words::is_reserved(parameter.text)) {
             refuse!(taken.at, "`{taken}` is a name that the language supplies"; "name the parameter otherwise");
@@ -126,7 +128,14 @@ impl<'a> Parser<'a> {
             );
         }
         let source = (verb.text == "decode" && self.eat("from")).then(|| self.name()).transpose()?;
-        if queue.entries.iter().any(|e| e.verb.text == verb.text && e.source.is_some() == source.is_some()) {
+        let role = if self.has_workload_file && role == "decode" && source.is_none() { "agg" } else { role };
+        if !queue.plays(role) {
+            refuse!(verb.at, "this `{verb}` is an entry of the role `{role}`"; "declare `queue {name} : {role}`");
+        } else if queue
+            .entries
+            .iter()
+            .any(|e| e.verb.text == verb.text && e.source.is_some() == source.is_some())
+        {
             refuse!(verb.at, "queue `{name}` has this entry twice");
         }
         let body = self.block()?;
@@ -162,13 +171,20 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn check_roles(queue: &Queue, at: Position) -> Result<()> {
+fn check_roles(queue: &Queue, at: Position, has_workload_file: bool) -> Result<()> {
     let name = queue.name;
     let has_entry = |verb| queue.entries.iter().any(|entry| entry.verb.text == verb);
+    let has_decode_entry = |has_source| {
+        queue.entries.iter().any(|entry| entry.verb.text == "decode" && entry.source.is_some() == has_source)
+    };
     if let Some((verb, role)) =
         ENTRIES[..3].iter().find(|(verb, role)| queue.plays(role) && !has_entry(*verb))
     {
         refuse!(at, "queue `{name}` plays `{role}` and has no `{verb}` entry");
+    } else if queue.plays("agg") && !has_decode_entry(false) {
+        refuse!(at, "queue `{name}` plays `agg` and has no entry `decode (…)` without `from`");
+    } else if has_workload_file && queue.plays("decode") && !has_decode_entry(true) {
+        refuse!(at, "queue `{name}` plays `decode` and has no entry `decode (…) from SOURCE`");
     } else if queue.size.is_some() && (queue.plays("gateway") || queue.plays("l2")) {
         refuse!(at, "a gateway or an `l2` is one queue, not a family");
     } else if queue.plays("link") && !has_entry("transfer") && !queue.has_stage() {
@@ -176,9 +192,11 @@ fn check_roles(queue: &Queue, at: Position) -> Result<()> {
     } else if has_entry("transfer") && queue.stage("serve").is_some_and(|stage| stage.latency.is_some()) {
         refuse!(at, "a link with a `transfer` entry has no `latency`"; "run the wait in the entry");
     }
-    let is_store = queue.parts.len() == 2 && queue.pools().count() == 1 && queue.stage("serve").is_some();
+    let devices = queue.parts.iter().filter(|part| matches!(part, Part::Device(_))).count();
+    let is_store =
+        queue.parts.len() - devices == 2 && queue.pools().count() == 1 && queue.stage("serve").is_some();
     if queue.plays("l2") && !(is_store && queue.entries.is_empty()) {
-        refuse!(at, "an `l2` queue is one pool and a `serve`, and nothing else");
+        refuse!(at, "an `l2` queue has one pool, which may be on a device, and a `serve`, and nothing else");
     }
     Ok(())
 }

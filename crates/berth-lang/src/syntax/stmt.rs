@@ -6,8 +6,9 @@ use super::ast::{
 };
 use super::cursor::Parser;
 use super::lexer::Kind;
+use super::words::NEEDS_WORKLOAD_FILE;
 use crate::error::{Error, Result, refuse};
-use crate::program::{Phase, Share};
+use crate::program::Phase;
 
 const STATEMENTS: [&str; 22] = [
     "set", "observe", "Size", "Cost", "turn", "end", "if", "while", "loop", "choose", "run", "hold", "grow",
@@ -186,24 +187,31 @@ impl<'a> Parser<'a> {
     fn run(&mut self) -> Result<StmtKind<'a>> {
         let stages = if self.is("(") { Vec::new() } else { self.list(Self::path)? };
         let phase = phase_named(self.peek().text).inspect(|_| self.skip(1));
-        let (work, share) = self.shared_work()?;
-        let growing = self.eat("growing").then(|| self.path()).transpose()?;
-        Ok(StmtKind::Run(Box::new(Run { stages, phase, work, share, growing })))
+        let mut run = self.work_with_options(stages)?;
+        (run.phase, run.growing) = (phase, self.eat("growing").then(|| self.path()).transpose()?);
+        Ok(StmtKind::Run(run))
     }
 
-    /// `( expr [, share = policy] )`.
-    fn shared_work(&mut self) -> Result<(Expr<'a>, Option<Share>)> {
+    /// `( expr [, share = policy] [, latency = expr] )`, with the last two in any order.
+    fn work_with_options(&mut self, stages: Vec<Path<'a>>) -> Result<Box<Run<'a>>> {
         self.expect("(")?;
-        let (work, mut share) = (self.expr()?, None);
-        if self.eat(",") {
-            if self.is("latency") {
-                refuse!(self.here(), "`latency` on a run is serQ 0.1.6"; "run the wait on a `delay` stage first");
+        let mut run = plain_run(stages, self.expr()?);
+        while self.eat(",") {
+            if self.is("latency") && !self.has_workload_file {
+                refuse!(self.here(), "`latency` on a run is serQ 0.1.6"; "run the wait on a `delay` stage first, or {NEEDS_WORKLOAD_FILE}");
             }
-            self.expect_all(&["share", "="])?;
-            share = Some(self.policy()?);
+            let word = self.one_of(&["share", "latency"])?;
+            self.expect("=")?;
+            let is_repeated = match word.text {
+                "share" => run.share.replace(self.policy()?).is_some(),
+                _ => run.latency.replace(self.expr()?).is_some(),
+            };
+            if is_repeated {
+                refuse!(word.at, "`{word}` is given twice");
+            }
         }
         self.expect(")")?;
-        Ok((work, share))
+        Ok(run)
     }
 
     fn tool(&mut self, word: Name<'a>) -> Result<StmtKind<'a>> {
@@ -239,13 +247,12 @@ impl<'a> Parser<'a> {
                 }
             }
         };
-        let mut names_share = false;
+        let mut has_options = false;
         if self.eat("(") {
-            names_share = self.ahead(self.balanced(&[","]).len()).text == ",";
+            has_options = self.ahead(self.balanced(&[","]).len()).text == ",";
             self.unread(&[super::lexer::Token { kind: Kind::Symbol, text: "(", at: word.at }]);
         }
-        let (work, share) = if names_share { self.shared_work()? } else { (self.expr()?, None) };
-        Ok(Box::new(Run { stages, phase: None, work, share, growing: None }))
+        if has_options { self.work_with_options(stages) } else { Ok(plain_run(stages, self.expr()?)) }
     }
 
     fn at_entry_call(&mut self) -> bool {
@@ -270,7 +277,7 @@ impl<'a> Parser<'a> {
 
     fn request(&mut self, word: Name<'a>) -> Result<StmtKind<'a>> {
         if let Some(advice) = other_dialect(word.text).filter(|_| !self.stages.contains(&word.text)) {
-            refuse!(word.at, "`{word}` is not a statement of this dialect, serQ 0.1.5"; "{advice}");
+            refuse!(word.at, "`{word}` is not a statement of serQ 0.1.5 or 0.1.6"; "{advice}");
         } else if !self.eat("(") {
             let hint = match self.peek().text {
                 "=" => format!("an assignment is `set {word} = …;`"),
@@ -290,6 +297,10 @@ impl<'a> Parser<'a> {
         self.expect(")")?;
         Ok(StmtKind::Request(word, Box::new([input, output])))
     }
+}
+
+fn plain_run<'a>(stages: Vec<Path<'a>>, work: Expr<'a>) -> Box<Run<'a>> {
+    Box::new(Run { stages, phase: None, work, share: None, growing: None, latency: None })
 }
 
 fn phase_named(word: &str) -> Option<Phase> {

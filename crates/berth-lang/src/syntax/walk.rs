@@ -118,7 +118,7 @@ impl<'a> Stmt<'a> {
         };
         if let Some(run) = self.run() {
             references.extend(&run.stages);
-            operands.push(&run.work);
+            operands.extend([&run.work].into_iter().chain(&run.latency));
         }
         operands.extend(references.into_iter().filter_map(|path| path.index.as_deref()));
         operands

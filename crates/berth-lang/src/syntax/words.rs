@@ -2,6 +2,10 @@
 
 use crate::program::{BinaryOp, Distribution, PoolFn, StageFn, Summary, UnaryOp, Var};
 
+/// What to do about a form of serQ 0.1.6 in a program of one file.
+pub(crate) const NEEDS_WORKLOAD_FILE: &str =
+    "give the workload as a file of its own, with `--workload` or `workload=`";
+
 pub(crate) const COMPARISON: u8 = 3;
 
 /// Each with how tightly it binds.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use berth_lang::Options;
+use berth_lang::{Options, WorkloadSource};
 use berth_report::simulating::diagram;
 use berth_sim::{Keep, Run};
 use pyo3::prelude::*;
@@ -54,6 +54,17 @@ fn as_text(sets: BTreeMap<String, Input>) -> BTreeMap<String, String> {
     sets.into_iter().map(|(key, input)| (key, text(input))).collect()
 }
 
+fn workload_of(path: Option<PathBuf>, text: Option<String>) -> PyResult<Option<WorkloadSource>> {
+    let text = match (&path, text) {
+        (Some(_), Some(_)) => {
+            return Err(value_error("give one of `workload` and `workload_source`, not both"));
+        }
+        (Some(path), None) => Some(berth_files::read_text(path).map_err(value_error)?),
+        (None, text) => text,
+    };
+    Ok(text.map(|text| WorkloadSource { text, path }))
+}
+
 fn translate(path: Option<&Path>, source: Option<&str>, options: &Options) -> PyResult<berth_lang::Program> {
     match (path, source) {
         (None, Some(source)) => berth_lang::compile(source, options),
@@ -62,22 +73,36 @@ fn translate(path: Option<&Path>, source: Option<&str>, options: &Options) -> Py
         }
         _ => return Err(value_error("give exactly one of `path` and `source`")),
     }
-    .map_err(value_error)
+    .map_err(|error| {
+        // An error in a pair begins with the file that it is in.
+        let Some((workload, at)) = options.workload.as_ref().zip(error.position()) else {
+            return value_error(error);
+        };
+        let file = match at.in_workload {
+            true => workload.path.as_deref().unwrap_or(Path::new("workload")),
+            false => path.unwrap_or(Path::new("deployment")),
+        };
+        value_error(format!("{}: {error}", file.display()))
+    })
 }
 
 /// Compiles the program in a file, or in `source`, with the settings of its run.
 ///
+/// With a `workload` file or a `workload_source` text, the two are read as serQ 0.1.6.
 /// `sets` replaces the defaults of `args.number`, and `defs` the bodies of expression definitions.
 /// Raises `ValueError` for a program or a setting that is refused.
 #[pyfunction]
 #[pyo3(signature = (
-    path=None, *, source=None, sets=BTreeMap::new(), defs=BTreeMap::new(),
+    path=None, *, source=None, workload=None, workload_source=None,
+    sets=BTreeMap::new(), defs=BTreeMap::new(),
     seed=None, horizon=None, warmup=None, arrivals=None, trace=None,
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are the keywords of the Python function")]
 pub(super) fn compile(
     path: Option<PathBuf>,
     source: Option<&str>,
+    workload: Option<PathBuf>,
+    workload_source: Option<String>,
     sets: BTreeMap<String, Input>,
     defs: BTreeMap<String, String>,
     seed: Option<u64>,
@@ -86,8 +111,18 @@ pub(super) fn compile(
     arrivals: Option<u64>,
     trace: Option<PathBuf>,
 ) -> PyResult<Program> {
-    let options =
-        Options { horizon, warmup, seed, arrivals, trace, sets: as_text(sets), defs, never_run: false };
+    let workload = workload_of(workload, workload_source)?;
+    let options = Options {
+        horizon,
+        warmup,
+        seed,
+        arrivals,
+        trace,
+        sets: as_text(sets),
+        defs,
+        workload,
+        never_run: false,
+    };
     translate(path.as_deref(), source, &options).map(Program)
 }
 
@@ -113,25 +148,31 @@ pub(super) fn run(py: Python<'_>, program: &Program) -> PyResult<Report> {
 ///
 /// `path` is a file or a `Program`. No horizon is needed.
 #[pyfunction]
-#[pyo3(signature = (path=None, *, source=None, sets=BTreeMap::new(), defs=BTreeMap::new(), format="tikz"))]
+#[pyo3(signature = (
+    path=None, *, source=None, workload=None, workload_source=None,
+    sets=BTreeMap::new(), defs=BTreeMap::new(), format="tikz",
+))]
 pub(super) fn draw(
     path: Option<&Bound<'_, PyAny>>,
     source: Option<&str>,
+    workload: Option<PathBuf>,
+    workload_source: Option<String>,
     sets: BTreeMap<String, Input>,
     defs: BTreeMap<String, String>,
     format: &str,
 ) -> PyResult<String> {
     let format = format.parse().map_err(value_error)?;
+    let workload = workload_of(workload, workload_source)?;
     if let Some(compiled) = path.and_then(|path| path.cast::<Program>().ok()) {
-        if source.is_some() || !sets.is_empty() || !defs.is_empty() {
+        if source.is_some() || workload.is_some() || !sets.is_empty() || !defs.is_empty() {
             return Err(value_error(
-                "a compiled program is drawn as it is, without `source`, `sets` or `defs`",
+                "a compiled program is drawn as it is, without `source`, a workload, `sets` or `defs`",
             ));
         }
         return Ok(diagram(&compiled.get().0, format));
     }
     let path: Option<PathBuf> = path.map(|path| path.extract()).transpose()?;
-    let options = Options { sets: as_text(sets), defs, never_run: true, ..Options::default() };
+    let options = Options { sets: as_text(sets), defs, workload, never_run: true, ..Options::default() };
     Ok(diagram(&translate(path.as_deref(), source, &options)?, format))
 }
 

@@ -3,7 +3,7 @@
 use berth_lang::program::Run;
 use smallvec::SmallVec;
 
-use super::{admission, choice, growth, jobs, release, requests, sessions};
+use super::{admission, choice, growth, jobs, latency, release, requests, sessions};
 use crate::code::Op;
 use crate::engine;
 use crate::error::{Result, fail, placed};
@@ -100,10 +100,16 @@ fn run(world: &mut World<'_>, id: TaskId, run: &Run) -> Result {
         stages.push(scope.stage_id(stage)?);
     }
     let work = scope.amount(&run.work, "the work of a run")?;
+    let latency =
+        run.latency.as_ref().map_or(Ok(0.0), |latency| scope.amount(latency, "the latency of a run"))?;
     match run.phase {
         Some(phase) => {
             let growing = run.growing.as_ref().map(|pool| scope.pool_id(pool)).transpose()?;
             engine::add_job(world, world.engine_at(stages[0])?, id, phase, work, growing)
+        }
+        None if latency > 0.0 => {
+            latency::start(world, id, stages, work, latency);
+            Ok(())
         }
         None if work == 0.0 => world.wake(id),
         None => jobs::start(world, Some(id), stages, work),

@@ -16,8 +16,12 @@ pub(crate) fn start(
     stages: SmallVec<[usize; 2]>,
     work: f64,
 ) -> Result {
+    arrive(world, PlainJob { task, work, created: world.now, arrived: world.now }, stages)
+}
+
+#[inline]
+pub(crate) fn arrive(world: &mut World<'_>, job: PlainJob, stages: SmallVec<[usize; 2]>) -> Result {
     let (now, stage) = (world.now, stages[0]);
-    let job = PlainJob { task, work, created: now };
     for &stage in &stages {
         world.stages[stage].enter(now);
     }
@@ -39,7 +43,7 @@ pub(crate) fn start(
         }
         Server::Engine(_) => return fail("a job on an engine must be a `prefill` or a `decode`"),
     };
-    if let Some(task) = task {
+    if let Some(task) = job.task {
         world.tasks[task].state = state;
     }
     Ok(())
@@ -77,7 +81,7 @@ pub(crate) fn end_ps_job(world: &mut World<'_>, stage: usize, ticket: Ticket) ->
         && ps.completion == Some(ticket)
         && let Some(job) = ps.complete(world.now)
     {
-        world.stages[stage].complete(world.now, job.created, job.created);
+        world.stages[stage].complete(world.now, job.created, job.arrived);
         world.agenda.replans.add(stage);
         resume_owner(world, job)?;
     }
@@ -90,7 +94,7 @@ pub(crate) fn end_flow(world: &mut World<'_>, ticket: Ticket) -> Result {
     };
     let flow = world.flows.remove(world.now, index);
     for &stage in &flow.stages {
-        world.stages[stage].complete(world.now, flow.job.created, flow.job.created);
+        world.stages[stage].complete(world.now, flow.job.created, flow.job.arrived);
     }
     world.agenda.flows_changed = true;
     resume_owner(world, flow.job)
@@ -125,8 +129,8 @@ pub(crate) fn replan_ps(world: &mut World<'_>, id: usize) -> Result {
     let stage = &world.stages[id];
     let Server::Ps(ps) = &stage.server else { return Ok(()) };
     let scope =
-        Scope { member: stage.member, ..Scope::machine(world) }.with(Locals::Present(stage.jobs() as f64));
-    let capacity = if stage.jobs() > 0 { scope.value(ps.capacity)? } else { 0.0 };
+        Scope { member: stage.member, ..Scope::machine(world) }.with(Locals::Present(stage.present() as f64));
+    let capacity = if stage.present() > 0 { scope.value(ps.capacity)? } else { 0.0 };
     if let Server::Ps(ps) = &mut world.stages[id].server {
         let end = ps.replan(world.now, capacity);
         ps.completion = end.map(|end| world.calendar.add(end, Event::PsCompletion { stage: id as u32 }));

@@ -6,6 +6,7 @@ pub(crate) mod eviction;
 pub(crate) mod execution;
 pub(crate) mod growth;
 pub(crate) mod jobs;
+pub(crate) mod latency;
 pub(crate) mod leases;
 pub(crate) mod preemption;
 pub(crate) mod prefixes;

@@ -114,6 +114,10 @@ pub(crate) fn withdraw(world: &mut World<'_>, id: TaskId) {
             engine::drop_job(world, index, id);
             stalled_in
         }
+        State::InTransit(_) => {
+            super::latency::remove(world, id);
+            None
+        }
         state => {
             jobs::drop_job(world, id, state);
             None

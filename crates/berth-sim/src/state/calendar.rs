@@ -16,6 +16,9 @@ pub(crate) enum Event {
     LoadEnd {
         task: u32,
     },
+    LatencyEnd {
+        task: u32,
+    },
     JobEnd {
         stage: u32,
         slot: u32,

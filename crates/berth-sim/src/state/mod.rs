@@ -71,6 +71,8 @@ pub(crate) struct World<'a> {
     pub(crate) stages: Vec<Stage<'a>>,
     pub(crate) engines: Vec<Engine<'a>>,
     pub(crate) flows: Flows,
+    /// The jobs that wait out their run's latency.
+    pub(crate) in_transit: std::collections::BTreeMap<TaskId, stage::InTransit>,
     /// For a trace with sessions.
     pub(crate) turn_order: Option<TurnOrder<'a>>,
     /// For a trace of which only a part counts.
@@ -102,6 +104,7 @@ impl<'a> World<'a> {
             stages: Vec::new(),
             engines: Vec::new(),
             flows: Flows::default(),
+            in_transit: Default::default(),
             turn_order: script.source.trace().and_then(TurnOrder::of),
             counting: script.source.trace().and_then(Counting::of),
             load_indexes: Vec::new(),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use berth_lang::program::{self, Expr, Share};
+use smallvec::SmallVec;
 
 use super::calendar::Ticket;
 use super::task::TaskId;
@@ -13,6 +14,15 @@ use crate::stats::{Estimators, Levels, Mean};
 #[derive(Clone, Copy)]
 pub(crate) struct PlainJob {
     pub(crate) task: Option<TaskId>,
+    pub(crate) work: f64,
+    pub(crate) created: f64,
+    /// Later than `created` by the run's latency.
+    pub(crate) arrived: f64,
+}
+
+/// A job that waits out its run's latency.
+pub(crate) struct InTransit {
+    pub(crate) stages: SmallVec<[usize; 2]>,
     pub(crate) work: f64,
     pub(crate) created: f64,
 }
@@ -34,6 +44,8 @@ pub(crate) struct Stage<'a> {
     pub(crate) server: Server<'a>,
     pub(crate) estimators: Estimators,
     jobs: usize,
+    /// Those of the jobs that have not arrived yet.
+    in_transit: usize,
     /// On a shared stage, the share of its capacity that flows carry.
     carried: Option<f64>,
     /// Jobs and utilization.
@@ -51,6 +63,7 @@ impl<'a> Stage<'a> {
             server,
             estimators: Estimators::default(),
             jobs: 0,
+            in_transit: 0,
             levels: Levels::default(),
             wait: Mean::default(),
             service: Mean::default(),
@@ -62,10 +75,27 @@ impl<'a> Stage<'a> {
         self.jobs
     }
 
+    /// The jobs that have arrived.
+    #[inline]
+    pub(crate) fn present(&self) -> usize {
+        self.jobs - self.in_transit
+    }
+
+    pub(crate) fn enter_in_transit(&mut self, now: f64) {
+        self.enter(now);
+        self.in_transit += 1;
+    }
+
+    pub(crate) fn leave_in_transit(&mut self, now: f64) {
+        self.leave(now);
+        self.in_transit -= 1;
+    }
+
     #[inline]
     fn integrate(&mut self, now: f64) {
         if self.levels.is_behind(now) {
-            self.levels.advance(now, [self.jobs as f64, self.carried.unwrap_or(f64::from(self.jobs > 0))]);
+            self.levels
+                .advance(now, [self.jobs as f64, self.carried.unwrap_or(f64::from(self.present() > 0))]);
         }
     }
 

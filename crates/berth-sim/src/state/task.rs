@@ -31,6 +31,8 @@ pub(crate) enum State {
         slot: u32,
     },
     InFlow,
+    /// Waiting for this event, the end of its run's latency.
+    InTransit(Ticket),
     /// Admitted, and waiting for this event: the end of a load from an offload.
     Loading(Ticket),
     OnEngine(usize),

@@ -100,3 +100,12 @@ fn a_diagram_is_drawn_in_either_format() {
     insta::assert_snapshot!("tikz", std::fs::read_to_string(file).unwrap());
     insta::assert_snapshot!("svg", answer(&["simulate", "examples/fleet.sq", "--draw"]));
 }
+
+#[test]
+fn a_workload_file_goes_beside_its_deployment_and_is_named_in_its_errors() {
+    let pair = ["simulate", "examples/desk.sq", "--horizon=10", "--workload"];
+    // The visitors wait 0.5 each, and the second also the first one's 1.25.
+    assert_eq!(json(&[&pair[..], &["examples/visitors.sq"]].concat())["stages"][0]["mean_wait"], 1.125);
+    let message = refusal(&[&pair[..], &["examples/queue.sq"]].concat());
+    assert!(message.contains("examples/queue.sq:") && message.contains("has no `fn main()`"), "{message}");
+}
