@@ -58,3 +58,22 @@ def test_an_error_names_its_file_and_a_pair_is_drawn():
         pyserq.compile(desk, workload_source=visitors.read_text().replace("done_at", "end_at"), horizon=10)
     with pytest.raises(ValueError, match=r"^deployment: 5:26: `turn_no` is the workload's"):
         pyserq.compile(source=desk.read_text().replace("pages +", "turn_no +"), workload=visitors, horizon=10)
+
+
+@pytest.mark.parametrize("stages", ["a", "a, b"], ids=["processor sharing", "flows"])
+def test_of_two_jobs_that_end_together_the_one_created_first_completes_first(stages):
+    # The first job arrives at 1, when the second has as much work left as it has.
+    share = ", share = share.maxmin" if "b" in stages else ""
+    deployment = f"""use "std/share";
+    fn main() {{
+      stage a : ps(1);
+      stage b : ps(1);
+      server {{
+        run b (cost(b, 0));
+        run {stages} (cost({stages}, 1 + serial), latency = 1 - serial{share});
+        observe who = serial;
+      }}
+    }}"""
+    program = pyserq.compile(source=deployment, workload_source="workload { arrive batch(2); }", horizon=9)
+    who = pyserq.run(program).observes["who"]
+    assert (who.times, who.samples) == ([3, 3], [0, 1])

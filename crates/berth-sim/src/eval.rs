@@ -298,7 +298,8 @@ impl<'w, 'a> Scope<'w, 'a> {
     fn stage_function(&self, function: StageFn, id: usize) -> Result<f64> {
         let (world, stage) = (self.world, &self.world.stages[id]);
         let work_in_transit = || {
-            world.in_transit.values().filter(|job| job.stages.contains(&id)).map(|job| job.work).sum::<f64>()
+            let here = world.in_transit.values().filter(|waiting| waiting.stages.contains(&id));
+            here.map(|waiting| waiting.job.work).sum::<f64>()
         };
         Ok(match (function, &stage.server) {
             (StageFn::Busy, Server::Fifo(fifo)) => fifo.busy() as f64,

@@ -16,7 +16,14 @@ pub(crate) fn start(
     stages: SmallVec<[usize; 2]>,
     work: f64,
 ) -> Result {
-    arrive(world, PlainJob { task, work, created: world.now, arrived: world.now }, stages)
+    let job = create(world, task, work);
+    arrive(world, job, stages)
+}
+
+#[inline]
+pub(crate) fn create(world: &mut World<'_>, task: Option<TaskId>, work: f64) -> PlainJob {
+    world.plain_jobs += 1;
+    PlainJob { task, number: world.plain_jobs, work, created: world.now, arrived: world.now }
 }
 
 #[inline]

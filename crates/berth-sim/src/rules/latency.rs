@@ -21,7 +21,8 @@ pub(crate) fn start(
         world.stages[stage].enter_in_transit(now);
     }
     let ticket = world.calendar.add(now + latency, Event::LatencyEnd { task });
-    world.in_transit.insert(task, InTransit { stages, work, created: now });
+    let job = jobs::create(world, Some(task), work);
+    world.in_transit.insert(task, InTransit { job, stages });
     world.tasks[task].state = State::InTransit(ticket);
 }
 
@@ -30,14 +31,14 @@ pub(crate) fn end(world: &mut World<'_>, task: TaskId, ticket: Ticket) -> Result
     if world.tasks[task].state != State::InTransit(ticket) {
         return Ok(());
     }
-    let Some(InTransit { stages, work, created }) = remove(world, task) else { return Ok(()) };
-    if work > 0.0 {
-        return jobs::arrive(world, PlainJob { task: Some(task), work, created, arrived: world.now }, stages);
+    let Some(InTransit { job, stages }) = remove(world, task) else { return Ok(()) };
+    if job.work > 0.0 {
+        return jobs::arrive(world, PlainJob { arrived: world.now, ..job }, stages);
     }
     // With no work it completes at once, even at a busy stage.
     for stage in stages {
         world.stages[stage].enter(world.now);
-        world.stages[stage].complete(world.now, created, world.now);
+        world.stages[stage].complete(world.now, job.created, world.now);
         world.agenda.flows_changed |= matches!(world.stages[stage].server, Server::Shared { .. });
     }
     world.wake(task)
@@ -45,9 +46,9 @@ pub(crate) fn end(world: &mut World<'_>, task: TaskId, ticket: Ticket) -> Result
 
 /// Takes a task's job away from its stages.
 pub(crate) fn remove(world: &mut World<'_>, task: TaskId) -> Option<InTransit> {
-    let job = world.in_transit.remove(&task)?;
-    for &stage in &job.stages {
+    let waiting = world.in_transit.remove(&task)?;
+    for &stage in &waiting.stages {
         world.stages[stage].leave_in_transit(world.now);
     }
-    Some(job)
+    Some(waiting)
 }

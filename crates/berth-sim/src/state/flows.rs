@@ -56,7 +56,9 @@ impl Flows {
 
     pub(crate) fn add(&mut self, now: f64, job: PlainJob, stages: SmallVec<[usize; 2]>, share: Share) {
         self.update(now);
-        self.flows.push(Flow { job, stages, share, rate: 0.0 });
+        // A job with a latency arrives after younger ones. The re-plan that follows renews `completion`.
+        let place = self.flows.partition_point(|flow| flow.job.number < job.number);
+        self.flows.insert(place, Flow { job, stages, share, rate: 0.0 });
     }
 
     pub(crate) fn of(&self, task: TaskId) -> Option<usize> {

@@ -73,6 +73,8 @@ pub(crate) struct World<'a> {
     pub(crate) flows: Flows,
     /// The jobs that wait out their run's latency.
     pub(crate) in_transit: std::collections::BTreeMap<TaskId, stage::InTransit>,
+    /// How many jobs have been created on plain stages.
+    pub(crate) plain_jobs: u64,
     /// For a trace with sessions.
     pub(crate) turn_order: Option<TurnOrder<'a>>,
     /// For a trace of which only a part counts.
@@ -105,6 +107,7 @@ impl<'a> World<'a> {
             engines: Vec::new(),
             flows: Flows::default(),
             in_transit: Default::default(),
+            plain_jobs: 0,
             turn_order: script.source.trace().and_then(TurnOrder::of),
             counting: script.source.trace().and_then(Counting::of),
             load_indexes: Vec::new(),

@@ -14,6 +14,8 @@ use crate::stats::{Estimators, Levels, Mean};
 #[derive(Clone, Copy)]
 pub(crate) struct PlainJob {
     pub(crate) task: Option<TaskId>,
+    /// In order of creation. Of two jobs that end at one instant, the lower number completes first.
+    pub(crate) number: u64,
     pub(crate) work: f64,
     pub(crate) created: f64,
     /// Later than `created` by the run's latency.
@@ -22,9 +24,8 @@ pub(crate) struct PlainJob {
 
 /// A job that waits out its run's latency.
 pub(crate) struct InTransit {
+    pub(crate) job: PlainJob,
     pub(crate) stages: SmallVec<[usize; 2]>,
-    pub(crate) work: f64,
-    pub(crate) created: f64,
 }
 
 pub(crate) enum Server<'a> {
@@ -242,22 +243,13 @@ pub(crate) struct Ps<'a> {
     clock: f64,
     updated: f64,
     rate: f64,
-    added: u64,
     /// By the bits of the tag, which is not negative, and then by age.
     jobs: BTreeMap<(u64, u64), PlainJob>,
 }
 
 impl<'a> Ps<'a> {
     pub(crate) fn new(capacity: &'a Expr) -> Self {
-        Self {
-            capacity,
-            completion: None,
-            clock: 0.0,
-            updated: 0.0,
-            rate: 0.0,
-            added: 0,
-            jobs: BTreeMap::new(),
-        }
+        Self { capacity, completion: None, clock: 0.0, updated: 0.0, rate: 0.0, jobs: BTreeMap::new() }
     }
 
     fn clock_at(&self, now: f64) -> f64 {
@@ -270,8 +262,7 @@ impl<'a> Ps<'a> {
 
     pub(crate) fn add(&mut self, now: f64, job: PlainJob) {
         self.update(now);
-        self.added += 1;
-        self.jobs.insert(((self.clock + job.work).to_bits(), self.added), job);
+        self.jobs.insert(((self.clock + job.work).to_bits(), job.number), job);
     }
 
     pub(crate) fn remove(&mut self, now: f64, task: TaskId) {
