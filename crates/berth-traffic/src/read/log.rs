@@ -127,8 +127,9 @@ impl Log {
             _ => {
                 let Usage { prompt, output, cache_read, .. } = Usage::of(row, fields)?;
                 let cached = cache_read.unwrap_or(0);
-                if prompt > 0 {
+                if prompt > 0 || output > 0 {
                     require(row, &fields.requests)?;
+                    require(row, &fields.prompt)?;
                 }
                 // Reads above the input prove that the input leaves them out.
                 let prompt = if cached > prompt { prompt.saturating_add(cached) } else { prompt };

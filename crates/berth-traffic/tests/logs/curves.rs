@@ -178,3 +178,9 @@ fn anthropics_report_needs_a_length_or_a_rate() {
         assert_eq!((got.summary.prompt_tokens.total, got.cached_share), (10_000, Some(0.7)));
     }
 }
+
+#[test]
+fn a_bucket_without_its_input_is_refused_and_not_taken_for_a_quiet_one() {
+    let report = include_str!("samples/openai-usage.json").replace("161074", "null");
+    assert!(refusal(&report).contains("key `input_tokens`: the value is missing"));
+}

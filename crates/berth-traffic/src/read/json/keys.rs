@@ -44,8 +44,8 @@ pub(super) struct Key {
     /// The place among the names, once the key has held a plain value.
     place: Option<usize>,
     pub(super) array_kind: ArrayKind,
-    /// Whether some format counts prompt tokens under such a key.
-    pub(super) counts_prompt: bool,
+    /// Whether some format counts prompt or output tokens under such a key.
+    pub(super) counts_tokens: bool,
     pub(super) says_has_more: bool,
     holds_text: bool,
     is_read: bool,
@@ -54,20 +54,21 @@ pub(super) struct Key {
 pub(super) struct Keys {
     keys: Vec<Key>,
     pub(super) names: Names,
-    /// The last parts of the names of prompt counts, and the keys that hold text, as `plain_name` gives them.
-    prompt_keys: HashSet<String>,
+    /// The last parts of the names of lengths, and the keys that hold text, as `plain_name` gives them.
+    length_keys: HashSet<String>,
     text_keys: HashSet<String>,
 }
 
 impl Keys {
     pub(super) fn new(traffic: &Traffic) -> Self {
-        let prompts = FORMATS.all().flat_map(|format| &format.prompt).chain(&traffic.prompt_column);
-        let prompt_keys = prompts.map(|name| plain_name(last_part(name))).collect();
+        let known = FORMATS.all().flat_map(|format| format.prompt.iter().chain(&format.output));
+        let lengths = known.chain(&traffic.prompt_column);
+        let length_keys = lengths.map(|name| plain_name(last_part(name))).collect();
         let mut text_keys: HashSet<_> = FORMATS.text_keys.iter().map(|key| plain_name(key)).collect();
         for part in named_by_flags(traffic).flat_map(|name| name.split('.')) {
             text_keys.remove(&plain_name(part));
         }
-        Self { keys: vec![Key::default()], names: Names::default(), prompt_keys, text_keys }
+        Self { keys: vec![Key::default()], names: Names::default(), length_keys, text_keys }
     }
 
     pub(super) fn get(&self, id: KeyId) -> &Key {
@@ -98,7 +99,7 @@ impl Keys {
             name: if parent == ROW { text.to_owned() } else { format!("{}.{text}", outer.name) },
             depth: outer.depth + 1,
             array_kind,
-            counts_prompt: self.prompt_keys.contains(&plain_name(last_part(text))),
+            counts_tokens: self.length_keys.contains(&plain_name(last_part(text))),
             says_has_more: parent == ROW && same_name(text, "has_more"),
             holds_text,
             is_read: !holds_text,

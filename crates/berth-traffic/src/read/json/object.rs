@@ -23,8 +23,8 @@ pub(super) enum Value {
 pub(super) struct Object {
     /// Each value with its place among the file's names. Nulls are left out.
     pub(super) values: Vec<(usize, Value)>,
-    /// Whether the object itself counts prompt tokens, and whether rows within it do.
-    pub(super) counts_prompt: bool,
+    /// Whether the object itself counts tokens, and whether rows within it do.
+    pub(super) counts_tokens: bool,
     pub(super) wraps_rows: bool,
     /// The objects in its `results`.
     pub(super) results: Vec<Object>,

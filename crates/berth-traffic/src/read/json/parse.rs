@@ -72,7 +72,7 @@ impl<'r> Walker<'_, 'r> {
         if self.object.values.len() >= MAX_ROW_VALUES {
             return Err(self.stop(too_many("values in one row", MAX_ROW_VALUES as u64)));
         }
-        self.object.counts_prompt |= self.reader.keys.get(key).counts_prompt;
+        self.object.counts_tokens |= self.reader.keys.get(key).counts_tokens;
         self.object.values.push((place, value));
         Ok(())
     }
@@ -109,11 +109,11 @@ impl<'r> Walker<'_, 'r> {
             self.object.results.push(Object { results: Vec::new(), ..row });
             return Ok(());
         }
-        let has_counted_results = row.results.iter().any(|result| result.counts_prompt);
-        self.object.wraps_rows |= row.counts_prompt || row.wraps_rows || has_counted_results;
+        let has_counted_results = row.results.iter().any(|result| result.counts_tokens);
+        self.object.wraps_rows |= row.counts_tokens || row.wraps_rows || has_counted_results;
         let taken = if has_counted_results {
             row.results.into_iter().try_for_each(|mut result| {
-                let shared = row.values.iter().filter(|_| !row.counts_prompt);
+                let shared = row.values.iter().filter(|_| !row.counts_tokens);
                 result.values.extend(shared.cloned());
                 self.reader.take_row(line, result)
             })
