@@ -111,7 +111,8 @@ fn one_sick_replica_among_healthy_ones_leads() {
 
 #[test]
 fn a_server_far_off_its_physics_is_called_slow() {
-    // Llama 3 8B's 16 GB of weights take 5 ms to read on an H100; these steps take 100 ms.
+    // Llama 3 8B's 16 GB of weights take 5 ms to read on an H100, and a step with a prompt takes under 20 ms
+    // to launch; these steps take 100 ms.
     let trace = trace_of((0..5).map(f64::from).map(|n| {
         let counters = [
             ("iteration_tokens_total_count", 100.0 * n),
@@ -123,7 +124,7 @@ fn a_server_far_off_its_physics_is_called_slow() {
     }));
     let diagnosis =
         diagnose(&trace, &Thresholds::default(), Some(&hardware("llama3-8b", "h100-sxm", Layout::default())));
-    assert!(diagnosis.physics.unwrap().slowdown.is_some_and(|factor| (10.0..21.0).contains(&factor)));
+    assert!(diagnosis.physics.unwrap().slowdown.is_some_and(|factor| (5.0..21.0).contains(&factor)));
     assert!(diagnosis.notes.iter().any(|note| note.contains("slower than it should be")));
 }
 

@@ -88,6 +88,7 @@ fn sources_that_disagree_give_a_later_slow_end() {
         fit(&cases, &TWO_FOLDS, None).unwrap().report.step_factor
     };
     // Left out, the slow source is predicted by the fast one alone.
-    assert_near(step_factor(1.0), 1.0, 0.08);
-    assert_near(step_factor(1.3), 1.3, 0.08);
+    let (agreeing, disagreeing) = (step_factor(1.0), step_factor(1.3));
+    assert_near(agreeing, 1.0, 0.08);
+    assert_near(disagreeing / agreeing, 1.3, 0.08);
 }

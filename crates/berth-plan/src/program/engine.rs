@@ -161,7 +161,8 @@ impl<'a> Engine<'a> {
         if self.replica.settings.pp > 1 {
             out.line(format!("depth ({});  // steps in the pipeline at once", self.replica.settings.pp));
         }
-        if self.replica.cost.lookahead() {
+        // A step that is planned ahead would count the last prompt of a gathering, but could not admit it.
+        if self.replica.cost.lookahead() && self.gathered().is_none() {
             out.line("lookahead (1);  // the next step is planned while this one runs");
         }
     }
