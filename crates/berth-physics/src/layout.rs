@@ -225,6 +225,9 @@ impl Layout {
             .memory_fraction(silicon),
             _ => defaults.gpu_memory_utilization,
         };
+        // A chip that has a node to itself may state the rate of its network as that of its link.
+        let own_network_gb_s =
+            Some(silicon.link_gb_s).filter(|rate| silicon.link == Link::None && *rate > 0.0);
         let settings = Settings {
             engine: self.engine,
             schedule: defaults.schedule,
@@ -240,7 +243,7 @@ impl Layout {
             max_num_batched_tokens,
             max_model_len: self.max_model_len.unwrap_or(model.context_tokens),
             block_size: self.block_size.unwrap_or(defaults.block_tokens),
-            node_link_gb_s: self.node_link_gb_s.unwrap_or(DEFAULT_NODE_LINK_GB_S),
+            node_link_gb_s: self.node_link_gb_s.or(own_network_gb_s).unwrap_or(DEFAULT_NODE_LINK_GB_S),
         };
         settings.check_split(model).map_err(Unrunnable::Split)?;
         Ok(settings)

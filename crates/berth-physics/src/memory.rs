@@ -46,6 +46,8 @@ pub(crate) struct VllmFacts {
 pub(crate) struct SglangFacts {
     state_to_kv_ratio: f64,
     pub(crate) slots_per_request: u64,
+    pub(crate) window_to_full_tokens: f64,
+    pub(crate) compressed_window_to_full_tokens: f64,
 }
 
 pub(crate) static FACTS: LazyLock<Facts> =
@@ -219,11 +221,13 @@ pub(crate) fn size(
     silicon: &Silicon,
     layout: &Layout,
     settings: &mut Settings,
-    draft_cost: Option<f64>,
+    draft: Option<(u32, f64)>,
 ) -> Result<(Memory, KvPool), Unrunnable> {
+    let (draft_tokens, draft_cost) = (draft.map_or(0, |(tokens, _)| tokens), draft.map(|(_, cost)| cost));
     let shard = Shard::of(model, settings);
     let budget = Budget::of(model, &shard, silicon, settings, draft_cost);
-    let Paging { mut pool, unit_bytes, slot_bytes } = Paging::of(model, &shard, silicon, settings, layout);
+    let Paging { mut pool, unit_bytes, slot_bytes } =
+        Paging::of(model, &shard, silicon, settings, layout).with_draft(draft_tokens, settings);
     let stage = stage_share(model, settings);
     // A draft keeps a cache of its own, of about one layer.
     let unit_bytes = unit_bytes * (stage + draft_cost.map_or(0.0, |_| 1.0 / f64::from(model.layers)));

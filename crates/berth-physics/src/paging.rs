@@ -35,7 +35,10 @@ impl Paging {
         let caches_prefixes = !layout.without_prefix_cache;
         match settings.engine.kind {
             EngineKind::Vllm => plain.in_equal_pages(model, shard, settings, caches_prefixes),
-            EngineKind::Sglang => plain.with_state_apart(model, settings, caches_prefixes),
+            EngineKind::Sglang => {
+                let paging = if caches_prefixes { plain.with_windows_apart(model) } else { plain };
+                paging.with_state_apart(model, settings, caches_prefixes)
+            }
             EngineKind::Trtllm | EngineKind::LlamaCpp => plain,
         }
     }
@@ -108,6 +111,39 @@ impl Paging {
             ..self.pool
         };
         Self { pool, unit_bytes, slot_bytes: None }
+    }
+
+    /// With its prefix cache on, SGLang gives window layers a pool of their own, of a fixed `ratio` of the
+    /// tokens in the full layers' pool. A request is held back by whichever pool it takes more of. The
+    /// window layers' pool stands for both here: a token takes a whole unit of it inside the window, and
+    /// `ratio` of a unit beyond. That is exact for short and for long requests, and errs low in between.
+    fn with_windows_apart(self, model: &Model) -> Self {
+        let window_share = self.pool.window_share;
+        if window_share == 0.0 || window_share == 1.0 {
+            return self;
+        }
+        let ratio = match model.attention.compressed.is_empty() {
+            true => FACTS.sglang.window_to_full_tokens,
+            false => FACTS.sglang.compressed_window_to_full_tokens,
+        };
+        let growth = (1.0 - window_share) / ratio + window_share;
+        let pool = KvPool { window_share: 1.0 - ratio, token_count: TokenCount::Units(ratio), ..self.pool };
+        Self { pool, unit_bytes: self.unit_bytes * growth, ..self }
+    }
+
+    /// To undo a draft token that is rejected, an engine keeps a recurrent state for each one.
+    pub(crate) fn with_draft(mut self, draft_tokens: u32, settings: &Settings) -> Self {
+        let draft_tokens = f64::from(draft_tokens);
+        if let Some(state_pool) = self.pool.state_pool.filter(|_| draft_tokens > 0.0) {
+            // SGLang takes those of each running request, and one for its own token, out of the state pool.
+            let extra_share = (draft_tokens + 1.0) / state_pool.slots_per_request as f64;
+            self.slot_bytes = self.slot_bytes.map(|bytes| bytes * (1.0 + extra_share));
+        } else if settings.engine.kind == EngineKind::Vllm {
+            let extra = draft_tokens * self.pool.state;
+            self.pool.state += extra;
+            self.pool.peak_state += extra;
+        }
+        self
     }
 
     /// SGLang keeps recurrent state in a second pool of fixed slots.

@@ -18,7 +18,7 @@ pub struct KvPool {
     pub state: f64,
     /// Where the engine keeps recurrent state apart from this pool.
     pub state_pool: Option<StatePool>,
-    /// The bytes of one unit without copies across ranks, which is what a transfer of it moves.
+    /// The bytes that a token adds to the cache, without padding or copies across ranks.
     pub unit_bytes: f64,
     /// While a prompt is computed, window layers hold this many tokens more than their window.
     pub(crate) in_flight_tokens: f64,

@@ -63,7 +63,7 @@ impl Replica {
         let model = layout.weight_dtype.map_or_else(|| model.clone(), |dtype| model.with_weight_dtype(dtype));
         let mut settings = layout.resolve(&model, silicon)?;
         let (memory, pool) = memory::size(&model, silicon, layout, &mut settings, None)?;
-        let hardware = Hardware::of(&model, silicon, &settings);
+        let hardware = Hardware::of(&model, silicon, &settings, &pool);
         let constants = profile.constants(silicon, settings.engine);
         let mut replica = Self {
             cost: StepCost::new(&hardware, &constants),
@@ -159,7 +159,7 @@ impl Replica {
         self.draft = Some((tokens, draft_cost));
         self.cost = self.cost_with(&self.constants);
         (self.memory, self.pool) =
-            memory::size(&self.model, &self.silicon, layout, &mut self.settings, Some(draft_cost))?;
+            memory::size(&self.model, &self.silicon, layout, &mut self.settings, self.draft)?;
         Ok(self)
     }
 

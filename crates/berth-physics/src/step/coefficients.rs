@@ -3,6 +3,8 @@
 use berth_catalog::WeightPart;
 
 use super::collectives::Exchange;
+use super::hardware::Products;
+use super::reach::Rates;
 use super::{Batch, Hardware};
 use crate::Constant::*;
 use crate::Constants;
@@ -23,14 +25,15 @@ pub struct StepCost {
     pub(super) routed_token_s: f64,
     pub(super) collective_s: f64,
     pub(super) collective_token_s: f64,
-    pub(super) pair_s: f64,
-    pub(super) decode_pair_s: f64,
+    pub(super) pair_s: Rates,
+    pub(super) decode_pair_s: Rates,
     pub(super) index_pair_s: f64,
-    pub(super) context_read_s: f64,
+    pub(super) context_read_s: Rates,
     pub(super) index_read_s: f64,
     /// How many more times a step with a prompt reads the decodes' context.
     pub(super) mixed_rereads: f64,
-    pub(super) top_tokens: Option<f64>,
+    /// The units of a query's context to which the near rates apply.
+    pub(super) near_units: f64,
     pub(super) state_s: f64,
     pub(super) launch_s: f64,
     pub(super) graph_tokens: f64,
@@ -66,11 +69,16 @@ impl StepCost {
         let kv_bytes_s = (bytes_s * c[KvReadSpeed]).min(h.bytes_s);
         let flops_s = h.flops_s * c[ComputeEfficiency];
         let attention_flops_s = flops_s * c[AttentionSpeed];
-        let speedup = h.low_precision_ratio.powf(c[LowPrecisionGain]);
+        // The time for one token to pass through some weights.
+        let token_s = |part: WeightPart, products: Products| {
+            let speedup = products.low_precision_ratio.powf(c[LowPrecisionGain]);
+            Hardware::token_flops(part, speedup)
+                / (flops_s * if products.unpacks { c[WeightOnlySpeed] } else { 1.0 })
+        };
         let (reached, expert_miss_log) = h.routing(c);
         let read_s =
-            |part: WeightPart| (part.bytes + h.packed(part) * (1.0 / c[FourBitReadSpeed] - 1.0)) / bytes_s;
-        let quantizes = shard.dense.low_precision_params > 0.0 && h.low_precision_ratio > 1.0;
+            |part: WeightPart| (part.bytes + part.packed_bytes * (1.0 / c[FourBitReadSpeed] - 1.0)) / bytes_s;
+        let quantizes = shard.dense.low_precision_params > 0.0 && h.dense_products.low_precision_ratio > 1.0;
         let kernels_us = h.layers * (c[LayerUs] + f64::from(quantizes) * c[QuantizeUs])
             + h.expert_layers() * c[ExpertLayerUs]
             + h.latent_layers * c[LatentLayerUs]
@@ -79,8 +87,6 @@ impl StepCost {
             + h.expert_layers() * c[ExpertLaunchUs]
             + h.latent_layers * c[LatentLaunchUs]
             + h.sparse_layers * c[SparseLaunchUs];
-        let product_flops_s = flops_s * if h.unpacks { c[WeightOnlySpeed] } else { 1.0 };
-        let expert_flops_s = product_flops_s * c[ExpertSpeed];
         // Routing is uneven, and a layer ends when the rank with the most tokens has done.
         let busiest = 1.0 + c[ExpertImbalance] * h.ep.log2();
         let decode_flops_s = if h.is_latent {
@@ -94,22 +100,22 @@ impl StepCost {
             dense_read_s: read_s(shard.dense) + shard.head.bytes / bytes_s,
             experts_read_s: reached * read_s(shard.experts) * (1.0 + c[ExpertHalfWidth] / h.expert_slice),
             expert_miss_log: expert_miss_log * busiest,
-            dense_token_s: Hardware::token_flops(shard.dense, speedup) / product_flops_s,
-            expert_token_s: busiest * h.active_share() * Hardware::token_flops(shard.experts, speedup)
-                / expert_flops_s,
+            dense_token_s: token_s(shard.dense, h.dense_products),
+            expert_token_s: busiest * h.active_share() * token_s(shard.experts, h.expert_products)
+                / c[ExpertSpeed],
             head_token_s: 2.0 * shard.head.params / flops_s,
             overlap_share: c[ComputeOverlap],
             activation_token_s: h.layers * c[ActivationPasses] * h.hidden_bytes / bytes_s,
             routed_token_s: busiest * h.routed_copies * c[RoutedPasses] * h.hidden_bytes / bytes_s,
             collective_s: exchanges.latency_s,
             collective_token_s: exchanges.byte_s * h.hidden_bytes,
-            pair_s: h.pair_flops / attention_flops_s,
-            decode_pair_s: h.decode_pair_flops / decode_flops_s,
-            index_pair_s: h.index_pair_flops / flops_s,
-            context_read_s: (shard.kv_bytes_per_token - shard.index_bytes_per_token) / kv_bytes_s,
-            index_read_s: shard.index_bytes_per_token / kv_bytes_s,
+            pair_s: h.reach.pair_flops.scaled(1.0 / attention_flops_s),
+            decode_pair_s: h.reach.decode_pair_flops.scaled(1.0 / decode_flops_s),
+            index_pair_s: h.reach.index_pair_flops / flops_s,
+            context_read_s: h.reach.read_bytes.scaled(1.0 / kv_bytes_s),
+            index_read_s: h.reach.index_read_bytes / kv_bytes_s,
             mixed_rereads: if h.is_latent { 0.0 } else { c[MixedKvShare] * (h.queries_per_kv_head - 1.0) },
-            top_tokens: h.top_tokens,
+            near_units: h.reach.near_units,
             // A decode reads its state and writes it back.
             state_s: 2.0 * shard.state_bytes / kv_bytes_s,
             launch_s: launch_us * c[VendorKernelFactor] * 1e-6,

@@ -1,6 +1,7 @@
 //! The step's formula, over numbers or over program text. Each term rises with each of its arguments.
 
 use super::code::Number;
+use super::reach::Rates;
 use super::{Batch, StepCost, Terms};
 
 /// The decodes' context comes last, so that a simulator can keep the rest of the sum while the batch
@@ -68,27 +69,29 @@ impl StepCost {
 
     /// Arithmetic for each pair of query and key, and one read of the prompts' context.
     pub(super) fn attention<N: Number>(&self, prefilled: N, rank_prefilled: N, pairs: N, context: N) -> N {
-        let all_ranks = self.selected(pairs.clone(), prefilled.clone()).times(self.pair_s)
+        let all_ranks = self.as_near(pairs.clone(), prefilled.clone(), self.pair_s).times(self.pair_s.near)
             + pairs.times(self.index_pair_s)
-            + context.times(self.context_read_s);
+            + context.times(self.context_read_s.near);
         if self.ranks == 1.0 { all_ranks } else { all_ranks * (rank_prefilled / prefilled.max(1.0.into())) }
     }
 
     /// Reading each decode's context, or the arithmetic on it where that takes longer, and its state.
     /// Some attention kernels share a read among a KV head's queries only in a step without prompts.
     pub(super) fn kv<N: Number>(&self, prefilled: N, decoding: N, context: N) -> N {
-        let unit_s = self.context_read_s.max(self.decode_pair_s * self.tokens_per_decode);
+        let unit_s = self.context_read_s.max(self.decode_pair_s.scaled(self.tokens_per_decode));
         let reads = N::from(1.0) + prefilled.min(1.0.into()).times(self.mixed_rereads);
-        reads.times(unit_s / self.ranks) * self.selected(context.clone(), decoding.clone())
+        reads.times(unit_s.near / self.ranks) * self.as_near(context.clone(), decoding.clone(), unit_s)
             + context.times(self.index_read_s / self.ranks)
             + decoding.times(self.state_s / self.ranks)
     }
 
-    /// Sparse attention reads at most `top_tokens` of the context for each query.
-    fn selected<N: Number>(&self, context: N, queries: N) -> N {
-        match self.top_tokens {
-            Some(top) => context.min(queries.times(top)),
-            None => context,
+    /// The units that would cost at the near rate what `context` costs at both rates. Sparse attention,
+    /// for one, reads nothing beyond the tokens that it picks, so its far units do not count.
+    fn as_near<N: Number>(&self, context: N, queries: N, rates: Rates) -> N {
+        let near = context.clone().min(queries.times(self.near_units));
+        match rates.far_share() {
+            share if share > 1.0 => context.times(share) - near.times(share - 1.0),
+            share => near.times(1.0 - share) + context.times(share),
         }
     }
 

@@ -1,12 +1,13 @@
 //! The bytes and operations of one rank, and the datasheet's rates for them. Nothing here is fitted.
 
-use berth_catalog::{Engine, Experts, Model, Silicon, WeightPart};
+use berth_catalog::{Dtype, Engine, Experts, Model, Silicon, WeightPart};
 use serde::Serialize;
 
 use super::Batch;
 use super::collectives::Fabric;
+use super::reach::Reach;
 use crate::shard::Shard;
-use crate::{Constant, Constants, Settings};
+use crate::{Constant, Constants, KvPool, Settings};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Hardware {
@@ -23,15 +24,11 @@ pub(crate) struct Hardware {
     pub(super) routed_copies: f64,
     /// One token's hidden state.
     pub(super) hidden_bytes: f64,
-    /// Operations for one pair of query and key over all layers: in a prompt, in a decode, in an indexer.
-    pub(super) pair_flops: f64,
-    pub(super) decode_pair_flops: f64,
-    pub(super) index_pair_flops: f64,
-    pub(super) top_tokens: Option<f64>,
+    pub(super) reach: Reach,
     pub(super) is_latent: bool,
     pub(super) sparse_layers: f64,
     pub(super) queries_per_kv_head: f64,
-    /// The share of the attention layers that have no window.
+    /// The share of a unit of the KV pool that no window limits.
     pub(super) full_layer_share: f64,
     pub(super) ep: f64,
     pub(super) tp: f64,
@@ -40,13 +37,26 @@ pub(crate) struct Hardware {
     pub(super) ranks: f64,
     pub(super) rank_tokens: f64,
     pub(super) bytes_s: f64,
-    /// The 16-bit rate, and how many times faster the checkpoint's own arithmetic is.
+    /// The 16-bit rate.
     pub(super) flops_s: f64,
+    pub(super) dense_products: Products,
+    pub(super) expert_products: Products,
+}
+
+/// How a chip multiplies by weights that the checkpoint may have quantised.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Products {
+    /// How many times faster than in 16 bits the checkpoint's own arithmetic is.
     pub(super) low_precision_ratio: f64,
     /// Quantised weights are unpacked to 16 bits before each product.
     pub(super) unpacks: bool,
-    /// Bytes of a weight that is stored in 4 bits or fewer.
-    pub(super) packed_bytes: Option<f64>,
+}
+
+impl Products {
+    fn of(model: &Model, silicon: &Silicon, arithmetic: Dtype) -> Self {
+        let ratio = silicon.peak_flops(arithmetic) / silicon.peak_flops(model.dtype);
+        Self { low_precision_ratio: ratio.max(1.0), unpacks: model.quantization.is_some() && ratio <= 1.0 }
+    }
 }
 
 /// What a step asks of the whole replica.
@@ -70,18 +80,10 @@ impl Work {
 }
 
 impl Hardware {
-    pub(crate) fn of(model: &Model, silicon: &Silicon, settings: &Settings) -> Self {
+    pub(crate) fn of(model: &Model, silicon: &Silicon, settings: &Settings, pool: &KvPool) -> Self {
         let attention = &model.attention;
         let attention_layers = f64::from(attention.layers());
-        let heads = attention_layers * f64::from(attention.heads) / f64::from(settings.attention_tp());
-        let pair_flops = 2.0 * heads * (f64::from(attention.head_dim) + f64::from(attention.value_head_dim));
-        // A latent decode multiplies every head by the latent itself, as key and again as value.
-        let latent_width =
-            attention.latent.map(|l| 2.0 * f64::from(l.kv_lora_rank) + f64::from(l.rope_head_dim));
-        let decode_pair_flops = latent_width.map_or(pair_flops, |width| 2.0 * heads * width);
-        let index_width =
-            attention.sparse.map_or(0.0, |s| f64::from(s.index_heads) * f64::from(s.index_head_dim));
-        let flops_s = silicon.peak_flops(model.dtype);
+        let weights = model.weights();
         Self {
             shard: Shard::of(model, settings),
             fabric: Fabric::of(silicon, settings),
@@ -95,33 +97,26 @@ impl Hardware {
             }),
             routed_copies: model.experts.map_or(0.0, |experts| {
                 let sent = f64::from(experts.layers) * f64::from(experts.per_token);
-                sent / f64::from(settings.ep)
+                // A latent expert takes a narrower copy.
+                let width =
+                    experts.latent_width.map_or(1.0, |width| f64::from(width) / f64::from(model.hidden_size));
+                sent * width / f64::from(settings.ep)
             }),
             hidden_bytes: f64::from(model.hidden_size) * model.dtype.bytes(),
-            // Sparse attention gathers latents for each query, so its prompts are computed as decodes are.
-            pair_flops: if attention.sparse.is_some() { decode_pair_flops } else { pair_flops },
-            decode_pair_flops,
+            reach: Reach::of(model, settings, pool),
             is_latent: attention.latent.is_some(),
-            sparse_layers: attention.sparse.map_or(0.0, |_| attention_layers),
+            sparse_layers: attention.indexers().map_or(0.0, |indexers| f64::from(indexers.sparse_layers)),
             queries_per_kv_head: f64::from(attention.heads) / f64::from(attention.kv_heads.max(1)),
-            full_layer_share: f64::from(attention.full_layers) / attention_layers.max(1.0),
+            full_layer_share: 1.0 - pool.window_share,
             ep: f64::from(settings.ep),
-            index_pair_flops: 2.0 * attention_layers * index_width,
-            top_tokens: attention.sparse.map(|sparse| f64::from(sparse.top_tokens)),
             tp: f64::from(settings.tp),
             pp: f64::from(settings.pp),
             ranks: f64::from(settings.attention_dp()),
             rank_tokens: f64::from(settings.chunk_tokens()),
             bytes_s: silicon.bandwidth_bytes_s(),
-            flops_s,
-            low_precision_ratio: (silicon.peak_flops(model.weights().arithmetic) / flops_s).max(1.0),
-            unpacks: model.quantization.is_some()
-                && silicon.peak_flops(model.weights().arithmetic) <= flops_s,
-            packed_bytes: model
-                .quantization
-                .as_ref()
-                .filter(|q| q.dtype.bits() <= 4)
-                .map(|q| q.bytes_per_weight),
+            flops_s: silicon.peak_flops(model.dtype),
+            dense_products: Products::of(model, silicon, weights.arithmetic),
+            expert_products: Products::of(model, silicon, weights.expert_arithmetic),
         }
     }
 
@@ -143,12 +138,6 @@ impl Hardware {
         (reached, (1.0 - self.active_share() / reached).max(LEAST_MISS).ln())
     }
 
-    /// The bytes of `part` that are packed in 4 bits; the rest of it is 16-bit.
-    pub(super) fn packed(&self, part: WeightPart) -> f64 {
-        self.packed_bytes
-            .map_or(0.0, |each| ((2.0 * part.params - part.bytes) / (2.0 - each) * each).max(0.0))
-    }
-
     /// Operations for one token through `part`, counting a low-precision one as `1 / speedup`.
     pub(super) fn token_flops(part: WeightPart, speedup: f64) -> f64 {
         2.0 * (part.params - part.low_precision_params + part.low_precision_params / speedup)
@@ -156,29 +145,31 @@ impl Hardware {
 
     pub(crate) fn work(&self, batch: &Batch, constants: &Constants) -> Work {
         let (shard, tokens) = (&self.shard, batch.decoding + batch.prefilled);
-        let selected =
-            |context: f64, queries: f64| self.top_tokens.map_or(context, |top| context.min(top * queries));
-        let context = selected(batch.kv_decode, batch.decoding);
-        let attention =
-            self.pair_flops * selected(batch.attention, batch.prefilled) + self.decode_pair_flops * context;
-        let flops = |speedup: f64| {
-            let own =
-                tokens * Self::token_flops(shard.dense, speedup) + batch.decoding * 2.0 * shard.head.params;
+        let reach = &self.reach;
+        let attention = reach.cost(reach.pair_flops, batch.attention, batch.prefilled)
+            + reach.cost(reach.decode_pair_flops, batch.kv_decode, batch.decoding);
+        let flops = |dense_speedup: f64, expert_speedup: f64| {
+            let own = tokens * Self::token_flops(shard.dense, dense_speedup)
+                + batch.decoding * 2.0 * shard.head.params;
             (own + attention) / self.ranks
-                + tokens * self.active_share() * Self::token_flops(shard.experts, speedup)
+                + tokens * self.active_share() * Self::token_flops(shard.experts, expert_speedup)
         };
-        let cache = (context + batch.kv_prefill) * (shard.kv_bytes_per_token - shard.index_bytes_per_token)
-            + batch.kv_decode * shard.index_bytes_per_token
+        let cache = reach.cost(reach.read_bytes, batch.kv_decode, batch.decoding)
+            + batch.kv_prefill * reach.read_bytes.near
+            + batch.kv_decode * reach.index_read_bytes
             + batch.decoding * shard.state_bytes;
         let kv_bytes = cache / self.ranks;
         let weight_bytes =
             |touched: f64| shard.dense.bytes + shard.head.bytes + touched * shard.experts.bytes;
         let (reached, miss_log) = self.routing(constants);
         Work {
-            flops: self.tp * flops(1.0),
+            flops: self.tp * flops(1.0, 1.0),
             weight_bytes: self.tp * weight_bytes(reached * (1.0 - (tokens * miss_log).exp())),
             kv_bytes: self.tp * kv_bytes,
-            compute_s: flops(self.low_precision_ratio) / self.flops_s,
+            compute_s: flops(
+                self.dense_products.low_precision_ratio,
+                self.expert_products.low_precision_ratio,
+            ) / self.flops_s,
             memory_s: (weight_bytes(self.active_share()) + kv_bytes) / self.bytes_s,
         }
     }

@@ -9,6 +9,7 @@ mod collectives;
 mod formula;
 mod hardware;
 mod program;
+mod reach;
 
 use serde::Serialize;
 

@@ -1,5 +1,6 @@
 //! The cost model against published figures and against figures worked out by hand.
 
+mod attention;
 mod evidence;
 mod layouts;
 mod memory;

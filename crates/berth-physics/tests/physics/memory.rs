@@ -201,3 +201,39 @@ fn a_stated_cache_replaces_the_estimate() {
     assert_eq!((small.memory.kv_capacity_tokens, small.settings.max_model_len), (4096, 4096));
     assert_eq!(small.requests_that_fit(1000.0), 4);
 }
+
+#[test]
+fn sglang_gives_window_layers_a_pool_of_four_fifths_the_tokens() {
+    let layout = started("sglang@1.0", 0.85, 32_768);
+    let gemma = replica("gemma3-27b", "h200-sxm", layout);
+    let logged = gemma.memory.kv_capacity_tokens as f64;
+    assert_near(gemma.memory.kv_bytes / logged, (10.0 + 0.8 * 52.0) * 8192.0, 1e-5);
+    // Short requests fill the window layers' pool, and long ones the full layers'.
+    assert_near(gemma.pool.requests_that_fit(100.0) as f64, 0.8 * logged / 100.0, 0.001);
+    assert_eq!(gemma.pool.requests_that_fit(32_768.0), (logged / 32_768.0) as u64);
+    let uncached = replica("gemma3-27b", "h200-sxm", Layout { without_prefix_cache: true, ..layout });
+    assert!(uncached.pool.requests_that_fit(32_768.0) > 4 * gemma.pool.requests_that_fit(32_768.0));
+}
+
+#[test]
+fn each_draft_token_needs_a_recurrent_state() {
+    let pools = |engine| {
+        let layout = Layout { kv_cache_tokens: Some(1_000_000), ..started(engine, 0.9, 8192) };
+        let plain = replica("qwen3.6-27b", "b300", layout);
+        (plain.pool, plain.speculating(&layout, 3, 0.05).unwrap().pool)
+    };
+    let (plain, drafting) = pools("vllm@0.36");
+    assert_eq!(drafting.state, 4.0 * plain.state);
+    // SGLang keeps four more states beside a request's five slots.
+    let (plain, drafting) = pools("sglang@1.0");
+    assert_near(
+        drafting.most_running().unwrap() as f64,
+        plain.most_running().unwrap() as f64 * 5.0 / 9.0,
+        0.04,
+    );
+}
+
+#[test]
+fn sparks_are_joined_by_their_own_network() {
+    assert_eq!(replica("llama3-70b", "dgx-spark", tp(2)).settings.node_link_gb_s, 25.0);
+}

@@ -12,6 +12,7 @@ fn a_lone_request_takes_what_the_closed_form_says() {
         ("llama3-70b", 4),
         ("qwen3-30b-a3b", 2),
         ("gemma3-27b", 2),
+        ("gemma4-31b", 4),
         ("qwen3-next-80b-a3b", 4),
     ];
     for (model, tp) in models {
