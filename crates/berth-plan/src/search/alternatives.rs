@@ -206,7 +206,7 @@ fn closest_misses(search: &FleetSearch) -> Vec<Deployment> {
     let mut misses: Vec<_> = misses
         .filter(|(_, (_, miss))| !miss.outcome.met_targets() && miss.outcome.peak_running > 0)
         .collect();
-    misses.sort_by(|(_, (_, a)), (_, (_, b))| b.outcome.share_served.total_cmp(&a.outcome.share_served));
+    misses.sort_by(|(_, (_, a)), (_, (_, b))| b.outcome.progress.total_cmp(&a.outcome.progress));
     let mut seen = BTreeSet::new();
     misses.retain(|(ladder, _)| seen.insert(ladder.family.silicon()));
     misses.into_iter().map(|(ladder, (rung, miss))| ladder.fleet(rung, miss.limits)).collect()

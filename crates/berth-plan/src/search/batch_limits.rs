@@ -1,8 +1,9 @@
 //! The search for batch limits under which one fleet meets its targets.
 //!
-//! A smaller token budget keeps prompts from stalling decodes, and makes them wait longer. A cap on the requests
-//! in a step does the same for a batch that has grown too large. So the way in which a run fell short says which
-//! way to move, and a few runs find the limits that pass if there are any.
+//! A small token budget keeps prompts from stalling decodes, and makes them wait longer. A large one computes
+//! prompts most cheaply, so that fewer decodes meet one. Either end can be best, or a budget between them. So a
+//! trial probes the middle and the ends, and looks closer only around a budget that came near to passing. A cap on
+//! the requests in a step trades waiting for decoding in the same way.
 
 use std::collections::BTreeMap;
 
@@ -23,8 +24,13 @@ const FIRST_STEP_OVER_TARGET: f64 = 2.0;
 const DECODE_SHARES: [f64; 4] = [0.9, 0.75, 0.6, 0.45];
 /// One more cap fills this much of the KV cache with requests of the mean length, which avoids preemption.
 const KV_SHARE: f64 = 0.9;
-/// A fleet that served this share of its requests before it missed is worth trying with neighbouring budgets.
-const NEAR_MISS_SHARE: f64 = 0.6;
+/// A run that got this far is worth repeating with the budgets beside its own.
+const NEAR_MISS_PROGRESS: f64 = 0.33;
+/// Requests had time to spare, or had none, if the run had used this share of the misses allowed for waiting.
+const LITTLE_WAITING: f64 = 0.15;
+const MUCH_WAITING: f64 = 0.5;
+/// Below this share of the misses allowed for decoding, the budget is small enough to protect decodes.
+const LITTLE_SLOW_DECODING: f64 = 0.5;
 
 /// `None` leaves a limit to the engine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +54,9 @@ impl BatchLimits {
 pub(super) struct LimitChoices {
     /// Each token budget with the limits that state it, ascending. Never empty.
     pub(super) budgets: Vec<(u32, BatchLimits)>,
+    /// The budget to try first, and the largest whose full step is within the TPOT target.
     first: usize,
+    protective_tokens: u32,
     /// Caps on the requests in a step, descending.
     pub(super) request_caps: Vec<u32>,
 }
@@ -58,6 +66,7 @@ impl LimitChoices {
         Self {
             budgets: vec![(limits.tokens.unwrap_or(u32::MAX), limits)],
             first: 0,
+            protective_tokens: 0,
             request_caps: Vec::new(),
         }
     }
@@ -89,6 +98,9 @@ impl LimitChoices {
         };
         let first = budgets.iter().rposition(is_quick).unwrap_or(0);
 
+        let protects = |&&(tokens, _): &&(u32, _)| bounds.step_s(1.0, tokens.into()) <= demand.longest_step_s;
+        let protective_tokens = budgets.iter().rfind(protects).unwrap_or(&budgets[0]).0;
+
         let mut request_caps = Vec::new();
         if stated.requests.is_none() && demand.longest_step_s.is_finite() {
             let fitting = replica.requests_that_fit(demand.mean_context) as u32;
@@ -104,7 +116,7 @@ impl LimitChoices {
             request_caps.sort_unstable_by(|a, b| b.cmp(a));
             request_caps.dedup();
         }
-        Self { budgets, first, request_caps }
+        Self { budgets, first, protective_tokens, request_caps }
     }
 
     /// The loosest limits, under which a replica carries the most.
@@ -131,7 +143,7 @@ impl LimitChoices {
             hint.map_or(self.budgets[self.first].0, |hint| hint.tokens.unwrap_or(own.max_num_batched_tokens));
         let first =
             budgets.partition_point(|&(tokens, _)| tokens < wanted).min(budgets.len().checked_sub(1)?);
-        Some(Self { budgets, first, request_caps })
+        Some(Self { budgets, first, request_caps, ..*self })
     }
 
     /// The limits that passed, or else those that came closest, with their outcome.
@@ -148,65 +160,75 @@ impl LimitChoices {
                 return Ok((limits, outcome));
             }
             tried.insert(index, outcome);
-            next = self.next_by_bisection(&tried).or_else(|| self.next_beside_near_miss(&tried));
+            next = self
+                .next_end(&tried)
+                .or_else(|| next_between_opposites(&tried))
+                .or_else(|| self.next_beside_near_miss(&tried));
         }
         let (index, mut closest) = closest_of(&tried);
         closest.had_idle_replica = tried.values().all(|outcome| outcome.had_idle_replica);
         let mut best = (self.budgets[index].1, closest);
 
-        // The smallest budget that still decoded too slowly leaves the batch itself as the cause.
-        let too_slow = tried.iter().find(|(_, outcome)| outcome.shortfall == Some(Shortfall::Decoding));
-        let Some((&index, uncapped)) = too_slow.filter(|(_, outcome)| !outcome.short_both_ways) else {
+        // Where tokens came too slowly while requests had time to spare, a smaller batch may do.
+        let has_time_to_spare = |outcome: &Outcome| {
+            outcome.shortfall == Some(Shortfall::Decoding) && outcome.waiting_strain < LITTLE_WAITING
+        };
+        let Some((&index, uncapped)) = tried.iter().find(|(_, outcome)| has_time_to_spare(outcome)) else {
             return Ok(best);
         };
         let (tokens, limits) = self.budgets[index];
         for &cap in self.request_caps.iter().filter(|&&cap| cap < uncapped.peak_running && cap <= tokens) {
             let limits = BatchLimits { requests: Some(cap), ..limits };
             let outcome = run(limits)?;
-            if outcome.met_targets() || outcome.share_served > best.1.share_served {
+            if outcome.met_targets() || outcome.progress > best.1.progress {
                 best = (limits, outcome);
             }
-            if outcome.shortfall != Some(Shortfall::Decoding) {
+            if !has_time_to_spare(&outcome) {
                 break;
             }
         }
         Ok(best)
     }
 
-    /// A budget above those that made requests wait and below those that slowed decoding.
-    fn next_by_bisection(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
-        if tried.values().any(|outcome| outcome.short_both_ways) {
-            return None;
-        }
-        let fell_short = |way| {
-            tried.iter().filter(move |(_, outcome)| outcome.shortfall == Some(way)).map(|(&index, _)| index)
-        };
-        let (waited, slowed) =
-            (fell_short(Shortfall::Waiting).next_back(), fell_short(Shortfall::Decoding).next());
-        let open = waited.map_or(0, |index| index + 1)..slowed.unwrap_or(self.budgets.len());
-        let last = open.clone().last()?;
-        let stride = 1 + tried.len();
-        Some(match (waited, slowed) {
-            (Some(waited), None) => (waited + stride).min(last),
-            (None, Some(slowed)) => slowed.saturating_sub(stride),
-            _ => open.start.midpoint(last),
-        })
+    /// The largest budget, and then the protective one unless requests wait too long already.
+    fn next_end(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+        let protective =
+            self.budgets.iter().rposition(|&(tokens, _)| tokens <= self.protective_tokens).unwrap_or(0);
+        let may_wait_longer =
+            tried.range(protective..).all(|(_, outcome)| outcome.waiting_strain < MUCH_WAITING);
+        let has_slow_decodes = tried.values().any(|outcome| outcome.shortfall == Some(Shortfall::Decoding));
+        let ends =
+            [Some(self.budgets.len() - 1), (may_wait_longer && has_slow_decodes).then_some(protective)];
+        ends.into_iter().flatten().find(|index| !tried.contains_key(index))
     }
 
-    /// Close to the edge the direction is unreliable, so the best budget's neighbours are tried. So is a smaller
-    /// budget where the KV cache ran out, as it leaves more memory to the cache.
+    /// Halfway from the best budget to the nearest one that was tried on either side. A smaller budget also
+    /// leaves more memory to the KV cache, so it is tried sooner where that ran out.
     fn next_beside_near_miss(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
         let (best, outcome) = closest_of(tried);
-        let is_near = outcome.share_served >= NEAR_MISS_SHARE;
-        let below = best
-            .checked_sub(1)
-            .filter(|_| is_near || outcome.ran_out_of_kv && outcome.share_served >= NEAR_MISS_SHARE / 3.0);
-        let above = Some(best + 1).filter(|&index| is_near && index < self.budgets.len());
-        below.into_iter().chain(above).find(|index| !tried.contains_key(index))
+        let needed = if outcome.ran_out_of_kv { NEAR_MISS_PROGRESS / 2.0 } else { NEAR_MISS_PROGRESS };
+        let below =
+            tried.range(..best).next_back().map_or(best.saturating_sub(2), |(&index, _)| index + 1)..best;
+        let above = best + 1..tried.range(best + 1..).next().map_or(self.budgets.len(), |(&index, _)| index);
+        let widest = if above.len() > below.len() { above } else { below };
+        (outcome.progress >= needed && !widest.is_empty()).then(|| widest.start.midpoint(widest.end - 1))
     }
 }
 
+/// Halfway between a budget under which requests only waited too long and one under which they only decoded
+/// too slowly.
+fn next_between_opposites(tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+    let mut neighbours = tried.iter().zip(tried.iter().skip(1));
+    neighbours.find_map(|((&smaller, waited), (&larger, slowed))| {
+        let are_opposites = waited.shortfall == Some(Shortfall::Waiting)
+            && waited.decoding_strain < LITTLE_SLOW_DECODING
+            && slowed.shortfall == Some(Shortfall::Decoding)
+            && slowed.waiting_strain < MUCH_WAITING;
+        (are_opposites && larger - smaller > 1).then(|| smaller.midpoint(larger))
+    })
+}
+
 fn closest_of(tried: &BTreeMap<usize, Outcome>) -> (usize, Outcome) {
-    let closest = tried.iter().max_by(|a, b| a.1.share_served.total_cmp(&b.1.share_served));
+    let closest = tried.iter().max_by(|a, b| a.1.progress.total_cmp(&b.1.progress));
     closest.map(|(&index, &outcome)| (index, outcome)).expect("one budget was tried")
 }

@@ -15,6 +15,10 @@ use crate::error::Result;
 
 /// Before any fleet has passed, one is expected to need this many times what an even load needs.
 const FIRST_OVERHEAD: f64 = 1.3;
+const MOST_OVERHEAD: f64 = 8.0;
+/// A fleet that got less far than this is expected to need this many times more.
+const FAR_MISS_PROGRESS: f64 = 0.2;
+const FAR_MISS_GROWTH: f64 = 1.25;
 /// Trials that are expected to fail are run this many at a time.
 const ROUND_TRIALS: usize = 8;
 /// In percent: the first step down from a rung that passed, and up from one that failed.
@@ -164,7 +168,8 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             let descent =
                 best.and_then(|best| Some((best.bracket, self.brackets[best.bracket].next_below_passing()?)));
             if let Some(best) = best.filter(|_| descent.is_none()) {
-                self.overhead = self.brackets[best.bracket].ladder.overhead_at(best.rung).clamp(1.0, 8.0);
+                self.overhead =
+                    self.brackets[best.bracket].ladder.overhead_at(best.rung).clamp(1.0, MOST_OVERHEAD);
             }
             let round = descent.map_or_else(|| self.challengers(best, ceiling), |trial| vec![trial]);
             if round.is_empty() {
@@ -218,7 +223,13 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             }
             if let Some(highest) = bracket.highest_below(limit) {
                 let guess = bracket.guess(self.overhead);
-                challengers.push((bracket.ladder.cost(guess), index, guess.min(highest)));
+                // After one miss, a ladder that has a fleet to beat is settled by its highest rung.
+                let is_decisive = best.is_some() && bracket.highest_miss.is_some();
+                challengers.push((
+                    bracket.ladder.cost(guess),
+                    index,
+                    if is_decisive { highest } else { guess.min(highest) },
+                ));
             }
         }
         challengers.sort_by(|a, b| a.0.partial_cmp(&b.0).expect("costs are numbers"));
@@ -252,6 +263,14 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             simulated.into_iter().zip(self.traffic.judge_all(&trials, self.runner)?)
         {
             self.brackets[index].record(rung, judgement);
+            // Until a fleet has passed, a miss shows that the bounds flatter every ladder.
+            if self.brackets.iter().all(|bracket| bracket.passing.is_none()) {
+                let growth =
+                    if judgement.outcome.progress < FAR_MISS_PROGRESS { FAR_MISS_GROWTH } else { 1.0 };
+                let needed = self.brackets[index].ladder.overhead_at(rung) * growth;
+                self.overhead =
+                    needed.clamp(self.overhead, self.overhead * FAR_MISS_GROWTH).min(MOST_OVERHEAD);
+            }
         }
         Ok(())
     }

@@ -129,8 +129,10 @@ impl PlanJob {
                 "--kv-cache-tokens describes one layout; give one --silicon and one --tp with it",
             ));
         }
-        if self.limits.disaggregation && !self.engine_and_types().iter().any(engine_splits) {
-            return Err(Error::new("--disaggregation needs --engine vllm or sglang"));
+        if self.limits.disaggregation
+            && self.engine_and_types().iter().all(|layout| layout.engine.kind == EngineKind::LlamaCpp)
+        {
+            return Err(Error::new("--disaggregation needs --engine vllm, sglang or trtllm"));
         }
         self.api_price.as_ref().map_or(Ok(()), ApiPrice::check)
     }

@@ -56,10 +56,11 @@ pub(super) enum Shortfall {
 pub(super) struct Outcome {
     /// None if it met every target.
     pub(super) shortfall: Option<Shortfall>,
-    /// The share of the requests that it served before a target was lost.
-    pub(super) share_served: f64,
-    /// When it fell short in one way, it had used up most of the misses allowed in the other too.
-    pub(super) short_both_ways: bool,
+    /// How far the run got before a target was lost, from 0 to 1.
+    pub(super) progress: f64,
+    /// The share of the misses allowed for each kind of target that it had used by then.
+    pub(super) waiting_strain: f64,
+    pub(super) decoding_strain: f64,
     pub(super) peak_running: u32,
     pub(super) ran_out_of_kv: bool,
     /// Its last replica never got a request, so any larger fleet would have run just the same.
@@ -70,8 +71,9 @@ impl Outcome {
     /// Of a fleet that was ruled out without a run.
     pub(super) const NOT_RUN: Self = Self {
         shortfall: Some(Shortfall::Waiting),
-        share_served: 0.0,
-        short_both_ways: false,
+        progress: 0.0,
+        waiting_strain: 0.0,
+        decoding_strain: 0.0,
         peak_running: 0,
         ran_out_of_kv: false,
         had_idle_replica: false,
@@ -137,14 +139,16 @@ impl Run<'_> {
             let falls_behind = judge.backlog.keeps_growing(workload, self.timeline);
             falls_behind.then_some(Shortfall::Waiting).or(lost.map(Tally::shortfall))
         });
-        let is_nearly_lost = |tally: &Tally| tally.missed > 0.8 * tally.most_misses;
+        let strain = |way| {
+            let tallies = judge.tallies.iter().filter(|tally| tally.shortfall() == way);
+            let strains = tallies.map(|tally| tally.missed / tally.most_misses.max(1.0));
+            strains.fold(if shortfall == Some(way) { 1.0 } else { 0.0 }, f64::max)
+        };
         Ok(Outcome {
             shortfall,
-            share_served: if judge.has_seen_all { 1.0 } else { judge.answered as f64 / requests as f64 },
-            short_both_ways: judge
-                .tallies
-                .iter()
-                .any(|tally| Some(tally.shortfall()) != shortfall && is_nearly_lost(tally)),
+            progress: if judge.has_seen_all { 1.0 } else { judge.answered as f64 / requests as f64 },
+            waiting_strain: strain(Shortfall::Waiting),
+            decoding_strain: strain(Shortfall::Decoding),
             peak_running: usage.peak_running,
             ran_out_of_kv: usage.ran_out_of_kv,
             had_idle_replica: usage.had_idle_replica,

@@ -39,11 +39,15 @@ impl<'a> PeakFirst<'a> {
                 self.whole.most_misses.iter().map(|most| most * MARGIN_FACTOR + MARGIN_REQUESTS).collect();
             let outcome = Run { workload, most_misses, is_peak: true, ..self.whole }.judge(fleet, running)?;
             if !outcome.met_targets() {
-                let share_served = outcome.share_served / PEAK_PART as f64;
-                return Ok(Outcome { share_served, ..outcome });
+                return Ok(Outcome { progress: outcome.progress / 2.0, ..outcome });
             }
         }
-        self.whole.judge(fleet, running)
+        let outcome = self.whole.judge(fleet, running)?;
+        // Getting through the peak counts as half of the way.
+        Ok(Outcome {
+            progress: if self.peak.is_some() { 0.5 + outcome.progress / 2.0 } else { outcome.progress },
+            ..outcome
+        })
     }
 }
 
@@ -84,7 +88,7 @@ mod tests {
             (peak_first.judge(&fleet, &running).unwrap(), peak_first.whole.judge(&fleet, &running).unwrap())
         });
         assert!(judged.iter().all(|(quick, whole)| quick.met_targets() == whole.met_targets()), "{judged:?}");
-        assert!(judged[0].0.share_served < 0.125 && judged[0].1.share_served > 0.7, "{judged:?}");
+        assert!(judged[0].0.progress < 0.5 && judged[0].1.progress > 0.7, "{judged:?}");
         assert!(judged[3].0.met_targets());
     }
 }

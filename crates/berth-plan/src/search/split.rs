@@ -1,6 +1,6 @@
 //! Fleets that prefill on one group of replicas and decode on another.
 
-use berth_catalog::SiliconClass;
+use berth_catalog::{EngineKind, SiliconClass};
 use berth_physics::Layout;
 use serde::Serialize;
 
@@ -53,7 +53,12 @@ impl Sizing<'_> {
     /// Sizes prefill alone, then searches decode layouts behind the cheapest prefill groups. The whole
     /// of every fleet is simulated, but not every pairing is tried.
     pub(super) fn cheapest_split(&self, layouts: &[Deployment]) -> Result<(Option<Candidate>, usize)> {
-        let on_gpus = || layouts.iter().filter(|layout| layout.serving.silicon.class == SiliconClass::Gpu);
+        let on_gpus = || {
+            layouts.iter().filter(|layout| {
+                layout.serving.silicon.class == SiliconClass::Gpu
+                    && layout.serving.layout.engine.kind != EngineKind::LlamaCpp
+            })
+        };
         let (prefills, sized) = self.prefill_groups(on_gpus())?;
         let mut pairs = Vec::new();
         for (decode, prefill) in

@@ -87,7 +87,7 @@ fn bad_flags_name_their_cause() {
         ("--ttft 2s --max-model-len 1000000", "--max-model-len"),
         ("--ttft 2s --routing random", "least-load"),
         ("--ttft 2s --draft-tokens 3 --acceptance-rate 70", "--acceptance-rate"),
-        ("--ttft 2s --disaggregation --engine trtllm", "vllm or sglang"),
+        ("--ttft 2s --disaggregation --engine llamacpp", "vllm, sglang or trtllm"),
         ("--ttft 2s --max-model-len 512", "--too-long"),
     ] {
         let message = refusal(&words(&format!("plan --model llama3-8b {CHAT} {flags}"), &[]));
