@@ -4,7 +4,7 @@ use crate::engine;
 use crate::error::{Result, fail};
 use crate::eval::Scope;
 use crate::observer::{Snapshot, StageSnapshot};
-use crate::rules::{jobs, latency, leases, sessions, settling, ticks, trace_arrivals};
+use crate::rules::{jobs, latency, leases, scaling, sessions, settling, ticks, trace_arrivals};
 use crate::state::World;
 use crate::state::calendar::{Event, Ticket};
 use crate::state::stage::Server;
@@ -22,6 +22,7 @@ pub(crate) fn run(world: &mut World<'_>, snapshot_interval: Option<f64>) -> Resu
         world.calendar.add(settings.warmup, Event::WarmupEnd);
     }
     sessions::begin(world)?;
+    scaling::begin(world);
     loop {
         if !world.agenda.is_empty() {
             settling::settle(world)?;
@@ -95,6 +96,7 @@ fn handle(world: &mut World<'_>, ticket: Ticket, event: Event) -> Result {
         Event::LeaseExpiry { task, session } => leases::expire(world, ticket, [task, session])?,
         Event::QueueTick { pool } => ticks::queue_tick(world, pool as usize)?,
         Event::LeaseTick { pool } => ticks::lease_tick(world, pool as usize)?,
+        Event::Scaler { scaler } => scaling::act(world, scaler as usize)?,
         Event::WarmupEnd => start_measuring(world),
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::engine::{self, Batch, Engine};
 use crate::error::{Result, RunError, fail};
 use crate::limits::EPSILON;
 use crate::random::Stream;
-use crate::rules::{prefixes, trace_arrivals};
+use crate::rules::{prefixes, scaling, trace_arrivals};
 use crate::state::World;
 use crate::state::pool::PoolId;
 use crate::state::stage::Server;
@@ -312,6 +312,8 @@ impl<'w, 'a> Scope<'w, 'a> {
             (StageFn::Work, Server::Engine(engine)) => world.engines[*engine].work(&world.tasks),
             (StageFn::BudgetLeft, _) => engine::budget_left(world, world.engine_at(id)?)?,
             (StageFn::Backlog, _) => world.engines[world.engine_at(id)?].backlog(world),
+            (StageFn::Ready, _) => scaling::ready_and_paid(world, id).0 as f64,
+            (StageFn::Paid, _) => scaling::ready_and_paid(world, id).1 as f64,
             (StageFn::EstLambda, _) => stage.estimators.lambda(),
             (StageFn::EstRho, _) => stage.estimators.rho(),
             (StageFn::EstWait, _) => stage.estimators.wait(),

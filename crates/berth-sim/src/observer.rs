@@ -28,6 +28,11 @@ pub trait Observer {
         ControlFlow::Continue(())
     }
 
+    /// How many members a scaler has ready and pays for, at time 0 and at each change.
+    fn scaled(&mut self, _scaler: usize, _time: f64, _ready: usize, _paid: usize) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
     /// The time between snapshots, the first being at 0. Asked once.
     fn interval(&self) -> Option<f64> {
         None

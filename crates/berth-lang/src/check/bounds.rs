@@ -1,6 +1,7 @@
 //! What lowering guarantees and a stored program must be seen to have: indices in range, numbers in
 //! their domains, and statements where they belong.
 
+use super::place::Place;
 use super::sites;
 use crate::error::{Error, Result};
 use crate::limits::{
@@ -43,6 +44,11 @@ pub(super) fn check(program: &Program) -> Result<()> {
     for stmt in program.statements() {
         require(is_statement(stmt, program), &format!("the statement from line {}", stmt.at.line))?;
     }
+    for scaler in &program.scalers {
+        let is_sound =
+            scaler.broken_rule(program).is_none() && is_expression(&scaler.signal, Place::Signal, program);
+        require(is_sound, "a scaler")?;
+    }
     for claim in &program.claims {
         if let ClaimKind::EveryIteration { stage, member } | ClaimKind::SomeIteration { stage, member } =
             claim.kind
@@ -52,11 +58,14 @@ pub(super) fn check(program: &Program) -> Result<()> {
         }
     }
     sites::each(program, &mut |site, expr| {
-        let is_sound = expr.extent().1 <= MAX_STORED_DEPTH
-            && !expr.any(&mut |term| !is_term(term, program))
-            && site.place.misplaced(expr, program).is_none();
-        require(is_sound, &format!("an expression in {}", site.place.title()))
+        require(is_expression(expr, site.place, program), &format!("an expression in {}", site.place.title()))
     })
+}
+
+fn is_expression(expr: &Expr, place: Place, program: &Program) -> bool {
+    expr.extent().1 <= MAX_STORED_DEPTH
+        && !expr.any(&mut |term| !is_term(term, program))
+        && place.misplaced(expr, program).is_none()
 }
 
 fn check_sizes(program: &Program) -> Result<()> {

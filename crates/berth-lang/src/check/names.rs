@@ -110,7 +110,7 @@ fn declarations<'a>(ast: &Ast<'a>) -> Result<Vec<(Kind, Name<'a>)>> {
             }
             Item::Gauge(name, _) => declared.push((Kind::Gauge, *name)),
             Item::Claim(claim) => declared.push((Kind::Claim, claim.name)),
-            Item::Relation(_) => {}
+            Item::Relation(_) | Item::Scaler(_) => {}
         }
     }
     ast.each_statement(|entry, stmt| {

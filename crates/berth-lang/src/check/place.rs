@@ -25,6 +25,7 @@ pub(crate) enum Place {
     Load,
     Ending,
     Gauge,
+    Signal,
     Iteration,
     Given,
     AtEnd,
@@ -58,6 +59,7 @@ impl Place {
             Self::Load => "a connector's `load`",
             Self::Ending => "a request's `cache` or `save`",
             Self::Gauge => "a gauge",
+            Self::Signal => "a scaler's `signal`",
             Self::Iteration => "a claim over iterations",
             Self::Given => "a claim's `given`",
             Self::AtEnd => "a claim `at end`",
@@ -73,7 +75,7 @@ impl Place {
         use Place::*;
         !matches!(
             self,
-            Constant | Renewal | Capacity | Budget | Schedule | Forward | Gauge | Iteration | AtEnd
+            Constant | Renewal | Capacity | Budget | Schedule | Forward | Gauge | Signal | Iteration | AtEnd
         )
     }
 
@@ -130,7 +132,7 @@ impl Place {
         match function {
             PoolFn::BlockSize => !matches!(self, Self::Constant | Self::Renewal),
             PoolFn::CachedIn | PoolFn::Allocated => {
-                self.reads_state() && !matches!(self, Self::Gauge | Self::Iteration)
+                self.reads_state() && !matches!(self, Self::Gauge | Self::Signal | Self::Iteration)
             }
             PoolFn::Matched | PoolFn::Offloaded => self.reads_state() && self.has_session(),
             _ => self.reads_state(),
@@ -142,15 +144,17 @@ impl Place {
         match function {
             _ if !self.reads_state() => false,
             StageFn::Queue | StageFn::Busy => true,
+            // A scaler wakes no queue or engine when it acts, so only what is read afresh may depend on it.
+            StageFn::Ready | StageFn::Paid => matches!(self, Statement | Gauge | Signal),
             StageFn::Work | StageFn::Backlog => !matches!(self, Only | Schedule | Gauge | Iteration),
-            StageFn::BudgetLeft => !matches!(self, PreemptionKey | Budget | Gauge | Iteration),
+            StageFn::BudgetLeft => !matches!(self, PreemptionKey | Budget | Gauge | Signal | Iteration),
             _ => self != Iteration,
         }
     }
 
     fn reads_registers(self) -> bool {
         use Place::*;
-        !matches!(self, Statement | EvictionKey | PreemptionKey | Capacity | Ending)
+        !matches!(self, Statement | EvictionKey | PreemptionKey | Capacity | Ending | Signal)
             && (self.reads_state() || self == AtEnd)
     }
 

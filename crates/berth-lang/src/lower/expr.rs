@@ -214,7 +214,9 @@ impl<'a> Lowering<'a> {
             }
             Ok(Expr::Pool(read, pool))
         } else if let Some(read) = meaning(&words::STAGE_FUNCTIONS, function) {
-            let stage = self.stage(subject("stage", 1)?)?;
+            let path = subject("stage", 1)?;
+            let is_of_a_family = matches!(read, StageFn::Ready | StageFn::Paid);
+            let stage = if is_of_a_family { self.family(path)? } else { self.stage(path)? };
             if matches!(read, StageFn::BudgetLeft | StageFn::Backlog) && !self.is_engine(&stage) {
                 refuse!(at, "only an engine has a `{function}`");
             }

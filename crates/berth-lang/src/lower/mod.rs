@@ -13,6 +13,7 @@ mod pool;
 mod reference;
 mod relation;
 mod run;
+mod scaler;
 mod scope;
 mod stmt;
 mod symbols;
@@ -78,6 +79,7 @@ pub(crate) fn lower(ast: &Ast, folding: Folding) -> Result<(Program, Facts)> {
         observations: Vec::new(),
         pools: Vec::new(),
         stages: Vec::new(),
+        scalers: Vec::new(),
         workload: Workload::default(),
         server: Vec::new(),
         gauges: Vec::new(),
@@ -94,6 +96,7 @@ pub(crate) fn lower(ast: &Ast, folding: Folding) -> Result<(Program, Facts)> {
     lowering.stage_kinds()?;
     lowering.workload()?;
     lowering.engine_observations();
+    lowering.scalers()?;
     lowering.gauges_and_claims()?;
     lowering.ledger.check_sides(&lowering.program)?;
     let pools = lowering.symbols.pool_declarations.iter().map(|declared| declared.pool.name.at).collect();

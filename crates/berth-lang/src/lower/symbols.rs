@@ -120,7 +120,7 @@ impl<'a> Lowering<'a> {
                     self.symbols.queues.insert(queue.name.text, (queue, size));
                 }
                 Item::Relation(relation) => self.declare_relation(relation)?,
-                Item::Gauge(..) | Item::Claim(_) => {}
+                Item::Gauge(..) | Item::Claim(_) | Item::Scaler(_) => {}
             }
         }
         self.close(main)?;

@@ -143,6 +143,9 @@ pub enum StageFn {
     EstRho,
     EstWait,
     Backlog,
+    /// This and the next are of a whole family, which is named without an index.
+    Ready,
+    Paid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

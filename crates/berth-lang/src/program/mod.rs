@@ -8,6 +8,7 @@ mod engine;
 mod expr;
 mod real;
 mod resource;
+mod scaler;
 mod stmt;
 mod walk;
 
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use engine::{Connector, Engine, EngineRecords, Register, Save, Schedule};
 pub use expr::{BinaryOp, Distribution, Expr, PoolFn, Ref, StageFn, Summary, UnaryOp, Var};
 pub use resource::{Checkpoints, Offload, Pool, Preempt, Publish, Spill, Stage, StageKind, Window};
+pub use scaler::{Scaler, ScalingRules};
 pub use stmt::{Demand, Hold, Phase, Position, Prefix, Run, Share, Stmt, StmtKind};
 pub(crate) use walk::statements;
 
@@ -46,6 +48,8 @@ pub struct Program {
     pub pools: Vec<Pool>,
     /// In stage order.
     pub stages: Vec<Stage>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scalers: Vec<Scaler>,
     pub workload: Workload,
     /// Runs at each [`StmtKind::Turn`].
     pub server: Vec<Stmt>,

@@ -195,6 +195,16 @@ pub(crate) enum Item<'a> {
     Relation(Relation<'a>),
     Gauge(Name<'a>, Expr<'a>),
     Claim(Claim<'a>),
+    Scaler(Scaler<'a>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Scaler<'a> {
+    pub family: Path<'a>,
+    pub pools: Vec<Path<'a>>,
+    /// The name of a member's index, and that member's load.
+    pub signal: (Name<'a>, Expr<'a>),
+    pub settings: Vec<(Name<'a>, Expr<'a>)>,
 }
 
 /// What both `main` and a queue may declare.

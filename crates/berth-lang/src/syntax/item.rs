@@ -13,9 +13,9 @@ use crate::limits::MAX_NAMES;
 use crate::options::Options;
 use crate::program::{Position, Publish, UnaryOp};
 
-const ITEMS: [&str; 13] = [
+const ITEMS: [&str; 14] = [
     "use", "let", "def", "pool", "stage", "device", "engine", "queue", "kvt", "workload", "server", "gauge",
-    "claim",
+    "claim", "scaler",
 ];
 const POOL_OPTIONS: [&str; 12] = [
     "cap",
@@ -121,6 +121,7 @@ impl<'a> File<'a> {
             }
             "queue" => Item::Queue(parser.queue(word)?),
             "kvt" => Item::Relation(parser.relation(word)?),
+            "scaler" => Item::Scaler(parser.scaler()?),
             "gauge" => {
                 let (name, value) = parser.binding()?;
                 parser.expect(";")?;

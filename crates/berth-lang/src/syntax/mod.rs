@@ -9,6 +9,7 @@ mod lexer;
 mod macros;
 mod pair;
 mod queue;
+mod scaler;
 mod stmt;
 pub(crate) mod walk;
 pub(crate) mod words;

@@ -45,7 +45,7 @@ pub(crate) const POOL_FUNCTIONS: [(&str, PoolFn); 9] = [
     ("offloaded", PoolFn::Offloaded),
 ];
 
-pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 8] = [
+pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 10] = [
     ("queue", StageFn::Queue),
     ("busy", StageFn::Busy),
     ("work", StageFn::Work),
@@ -54,6 +54,8 @@ pub(crate) const STAGE_FUNCTIONS: [(&str, StageFn); 8] = [
     ("est_rho", StageFn::EstRho),
     ("est_wait", StageFn::EstWait),
     ("backlog", StageFn::Backlog),
+    ("ready", StageFn::Ready),
+    ("paid", StageFn::Paid),
 ];
 
 pub(crate) const SUMMARIES: [(&str, Summary); 5] = [
@@ -167,7 +169,7 @@ pub(crate) fn is_reserved(word: &str) -> bool {
 /// A function that is an extension is not one, so a 0.1.5 program may define it.
 pub(crate) fn is_keyword(word: &str) -> bool {
     is_reserved(word)
-        || !matches!(word, "matched" | "offloaded" | "backlog")
+        || !matches!(word, "matched" | "offloaded" | "backlog" | "ready" | "paid")
             && functions().chain(names(&DISTRIBUTIONS)).any(|name| name == word)
         || KEYWORDS.split(' ').any(|keyword| keyword == word)
 }

@@ -13,6 +13,7 @@ pub(crate) mod prefixes;
 pub(crate) mod publishing;
 pub(crate) mod release;
 pub(crate) mod requests;
+pub(crate) mod scaling;
 pub(crate) mod sessions;
 pub(crate) mod settling;
 pub(crate) mod ticks;

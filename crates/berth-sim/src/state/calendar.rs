@@ -39,6 +39,9 @@ pub(crate) enum Event {
         task: u32,
         session: u32,
     },
+    Scaler {
+        scaler: u32,
+    },
     QueueTick {
         pool: u32,
     },
@@ -120,6 +123,10 @@ impl Calendar {
     #[inline]
     pub(crate) fn take(&mut self) -> Option<(Ticket, Event)> {
         self.first.take().or_else(|| self.heap.pop()).map(|entry| (entry.ticket, entry.event))
+    }
+
+    pub(crate) fn pending(&self) -> usize {
+        self.heap.len() + usize::from(self.first.is_some())
     }
 
     pub(crate) fn bytes(&self) -> usize {

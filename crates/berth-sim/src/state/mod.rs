@@ -11,6 +11,7 @@ pub(crate) mod footprint;
 pub(crate) mod load_index;
 pub(crate) mod pool;
 pub(crate) mod recorder;
+pub(crate) mod scaler;
 pub(crate) mod stage;
 pub(crate) mod task;
 pub(crate) mod turn_order;
@@ -33,6 +34,7 @@ use flows::Flows;
 use load_index::LoadIndex;
 use pool::{Pool, PoolId};
 use recorder::Recorder;
+use scaler::Scaler;
 use stage::{Fifo, Ps, Server, Stage};
 use task::{State, TaskId, Tasks};
 use turn_order::TurnOrder;
@@ -69,6 +71,7 @@ pub(crate) struct World<'a> {
     pub(crate) tasks: Tasks<'a>,
     pub(crate) pools: Vec<Pool<'a>>,
     pub(crate) stages: Vec<Stage<'a>>,
+    pub(crate) scalers: Vec<Scaler<'a>>,
     pub(crate) engines: Vec<Engine<'a>>,
     pub(crate) flows: Flows,
     /// The jobs that wait out their run's latency.
@@ -104,6 +107,7 @@ impl<'a> World<'a> {
             tasks: Tasks::default(),
             pools: Vec::new(),
             stages: Vec::new(),
+            scalers: Vec::new(),
             engines: Vec::new(),
             flows: Flows::default(),
             in_transit: Default::default(),
@@ -130,6 +134,9 @@ impl<'a> World<'a> {
                 let server = world.server(declaration, member);
                 world.stages.push(Stage::new(spec, member, server));
             }
+        }
+        for spec in &script.program.scalers {
+            world.scalers.push(Scaler::new(spec, world.stage_members[spec.stage].len()));
         }
         world
     }

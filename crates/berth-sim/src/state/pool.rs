@@ -256,6 +256,18 @@ impl<'a> Pool<'a> {
         self.blocks.as_deref_mut()
     }
 
+    /// Forgets everything that is cached and not in use, in the offload too.
+    pub(crate) fn empty_cache(&mut self, now: f64) {
+        self.integrate(now);
+        while let Some(entry) = self.cache.oldest() {
+            self.cache.trim(entry, f64::INFINITY);
+        }
+        let offloaded = self.offload.as_mut().map(|offload| &mut offload.blocks);
+        for blocks in self.blocks.as_deref_mut().into_iter().chain(offloaded) {
+            blocks.evict_down_to(0.0);
+        }
+    }
+
     /// Precedes every change to the holders or the queue.
     #[inline]
     fn load_changes(&mut self, now: f64) {

@@ -6,6 +6,7 @@ mod observing;
 mod publishing;
 mod queueing;
 mod runaways;
+mod scaling;
 mod traces;
 
 use berth_lang::{Options, Program};
