@@ -61,6 +61,9 @@ class PlanOptions(TypedDict, total=False):
     block_size: int
     kv_cache_tokens: int
     node_link_gb_s: float
+    autoscale: bool | str
+    scale_on: str
+    cold_start: str
     routing: str
     prefix_caching: bool
     kv_offload_gb: float
@@ -202,6 +205,9 @@ class ReplayOptions(TypedDict, total=False):
     kv_cache_tokens: int
     node_link_gb_s: float
     replicas: int
+    autoscale: bool | str
+    scale_on: str
+    cold_start: str
     routing: str
     prefix_caching: bool
     kv_offload_gb: float

@@ -72,6 +72,9 @@ fn search(
     interrupt: Option<Interrupt>,
 ) -> Result<(Plan, Demand)> {
     let job = asked.plan_job()?;
+    if job.autoscale.is_some() && asked.options.one("explore")? == Some(true) {
+        return Err(Error::invalid("--explore compares fixed fleets; run it without --autoscale"));
+    }
     let demand = asked.demand(Some(job.context_tokens()))?;
     let workload = demand.workload(interrupt);
     let mut plan = berth_plan::plan(&job, &workload, runner)?;

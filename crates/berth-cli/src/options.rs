@@ -90,6 +90,7 @@ fn flag(option: &'static Declaration, command: Command) -> Arg {
         false => flag.value_name(&*option.value),
     };
     match option.kind {
+        Kind::SwitchOrRange => flag.num_args(0..=1).default_missing_value("true"),
         _ if !is_list && !option.repeats => flag,
         Kind::Name | Kind::Prices | Kind::Chips => flag.action(ArgAction::Append).num_args(1..),
         _ => flag.action(ArgAction::Append),

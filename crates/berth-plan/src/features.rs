@@ -70,6 +70,11 @@ impl Features {
             within("--acceptance-rate", speculation.acceptance_rate, 0.0..=1.0)?;
             within("--draft-cost", speculation.draft_cost, 0.0..=1.0)?;
         }
+        if self.autoscale.is_some() && self.spare > 0 {
+            return Err(Error::new(
+                "--spare cannot go with --autoscale; raise the least replicas, or lower the threshold",
+            ));
+        }
         self.autoscale.as_ref().map_or(Ok(()), ScalingPolicy::check)
     }
 }

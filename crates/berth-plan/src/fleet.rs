@@ -20,7 +20,7 @@ pub struct Fleet {
     pub prefill: Option<FleetGroup>,
     #[serde(flatten)]
     pub features: Features,
-    /// For the whole fleet; none if an accelerator has no price.
+    /// For the whole fleet, and the mean over a replay if it is autoscaled; none if an accelerator has no price.
     pub price_hr: Option<f64>,
     /// Real runs cover each of its groups, with nothing extrapolated.
     pub measured: bool,
@@ -100,11 +100,13 @@ impl Fleet {
         }
     }
 
-    /// As in `2 × (4 × h100-sxm)`, or a prefill group, an arrow and a decode group.
+    /// As in `2 × (4 × h100-sxm)` or, autoscaled, `1..8 × (…)`. A split is its prefill group, an arrow and the rest.
     pub fn label(&self) -> String {
+        let least = self.features.autoscale.map(|policy| format!("{}..", policy.min_replicas));
+        let serving = least.unwrap_or_default() + &self.serving.label();
         match &self.prefill {
-            Some(prefill) => format!("{} → {}", prefill.label(), self.serving.label()),
-            None => self.serving.label(),
+            Some(prefill) => format!("{} → {serving}", prefill.label()),
+            None => serving,
         }
     }
 
@@ -156,5 +158,6 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         features.spare > 0,
         format!("The figures are with {} of each group's replicas down.", features.spare),
     );
+    said.extend(crate::autoscale::assumptions(deployment, running, workload));
     said
 }

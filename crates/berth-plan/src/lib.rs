@@ -35,6 +35,7 @@ pub use search::{
     Pools, Progress, Runner, Scaling, SearchLimits, Searched, ServedWorkload, Skipped, Threads, Trial,
     TrialResult, Verdict, capacity, cheapest_fleet, frontier, plan, plan_batch, plan_pools,
 };
+pub use search::{Bill, FixedOrAutoscaled, HOURS_A_MONTH, PolicySearch, WorstHour};
 pub use sweep::{Prediction, simulate_case, simulate_cases, simulate_slow_ends, sweep};
 pub use target::{Attainment, Metric, Target};
 pub use workload::{Interrupt, Workload};

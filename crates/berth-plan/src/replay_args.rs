@@ -1,6 +1,7 @@
 //! A deployment as the options that describe it.
 //!
 //! An option has the name of its field in [`Layout`] or [`Features`], so a new field needs no code here.
+//! Only an autoscaler's policy has a spelling of its own.
 
 use berth_physics::Layout;
 use serde::Serialize;
@@ -17,7 +18,12 @@ impl Deployment {
             let own = group_options(prefill, &self.serving.prefill_layout());
             options.extend(own.into_iter().map(|(key, value)| (format!("prefill_{key}"), value)));
         }
-        options.extend(changed_fields(&self.features, &Features::default()));
+        let without_policy = Features { autoscale: None, ..self.features.clone() };
+        options.extend(changed_fields(&without_policy, &Features::default()));
+        if let Some(policy) = &self.features.autoscale {
+            options.shift_remove("replicas");
+            options.extend(policy.options());
+        }
         options
     }
 

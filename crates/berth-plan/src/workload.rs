@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use berth_traffic::{MAX_CONCURRENCY, Prefixes, Request, Trace, Traffic};
+use berth_traffic::{LoadCurve, MAX_CONCURRENCY, Prefixes, Request, Trace, Traffic};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, within};
@@ -22,6 +22,12 @@ pub struct Workload<'a> {
     /// What the trace was drawn from, if it is synthetic. Such traffic lasts for ever, so a search judges fleets
     /// on a draw of its own that shows the steady state.
     pub synthetic: Option<Traffic>,
+    /// The trace is a part of longer traffic. An autoscaler then starts with its most replicas and not its least.
+    #[serde(default)]
+    pub is_excerpt: bool,
+    /// A curve that is too large to draw, of which the trace is the busiest stretch.
+    #[serde(skip)]
+    pub undrawn_curve: Option<&'a LoadCurve>,
     #[serde(skip)]
     pub interrupt: Option<Interrupt<'a>>,
     /// How many requests of a longer trace each one stands for; 1 if absent.
@@ -39,6 +45,8 @@ impl<'a> Workload<'a> {
             shared_prefix_tokens: None,
             concurrency: trace.playback.concurrency,
             synthetic: None,
+            is_excerpt: false,
+            undrawn_curve: None,
             interrupt: None,
             weights: None,
             target_classes: Vec::new(),

@@ -36,6 +36,7 @@ pub fn json_schema() -> Value {
 fn describe(option: &Declaration) -> Value {
     let one = match option.kind {
         Kind::Switch => json!({"type": "boolean"}),
+        Kind::SwitchOrRange => json!({"type": ["boolean", "string"]}),
         Kind::Count => json!({"type": "integer", "minimum": 1}),
         Kind::Whole => json!({"type": "integer", "minimum": 0}),
         Kind::Number => json!({"type": "number"}),

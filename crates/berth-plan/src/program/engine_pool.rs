@@ -2,8 +2,10 @@
 
 use super::engine::{Engine, Role};
 use super::router::Router;
+use super::scaler::Scaler;
 use super::text::Text;
 use super::{CHOSEN_REPLICA, PREFILL_QUEUE, SERVING_QUEUE, Source};
+use crate::autoscale::policy::ScalingPolicy;
 use crate::deployment::Group;
 use crate::features::Features;
 use crate::workload::Workload;
@@ -41,7 +43,8 @@ impl<'a> Pools<'a> {
         }
         out.blank_line();
         for pool in self.prefill.iter().chain([&self.serving]) {
-            out.line(format!("let {} = {};", pool.size_name(), pool.replicas));
+            let size = pool.policy().map_or(pool.replicas, |policy| policy.max_replicas);
+            out.line(format!("let {} = {size};", pool.size_name()));
         }
     }
 
@@ -121,6 +124,7 @@ impl Pool<'_> {
                 }
             }
         });
+        self.write_scaler(out);
     }
 
     /// Each chip moves its own part of the cache, so ranks that hold copies move them too.
@@ -131,7 +135,19 @@ impl Pool<'_> {
     }
 
     fn write_choice(&self, out: &mut Text, member: &str) {
-        self.router(&self.size_name()).write_choice(out, member);
+        let ready = self.policy().map_or(self.size_name(), |_| format!("ready({})", self.engine.queue()));
+        self.router(&ready).write_choice(out, member);
+    }
+
+    fn policy(&self) -> Option<ScalingPolicy> {
+        self.features.autoscale.filter(|_| self.engine.role != Role::Prefill)
+    }
+
+    fn write_scaler(&self, out: &mut Text) {
+        let Some(policy) = self.policy() else { return };
+        let router_record = self.router(&self.size_name()).record_pool();
+        out.blank_line();
+        Scaler { policy, replica: self.engine.replica, workload: self.workload, router_record }.write(out);
     }
 
     fn router<'r>(&'r self, ready: &'r str) -> Router<'r> {

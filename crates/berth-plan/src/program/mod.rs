@@ -8,12 +8,14 @@
 //! | [`engine_pool`] | a pool of identical replicas, and the transfer of KV between two pools |
 //! | [`cache`] | what a replica keeps of a prompt for later requests |
 //! | [`router`] | the choice of a replica |
+//! | [`scaler`] | the autoscaler, which decides how many replicas the router may choose from |
 //! | [`workload`] | how requests arrive, and which of them go first |
 
 mod cache;
 mod engine;
 mod engine_pool;
 pub(crate) mod router;
+mod scaler;
 mod text;
 mod workload;
 

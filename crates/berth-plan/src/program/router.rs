@@ -58,6 +58,11 @@ impl Router<'_> {
         }
     }
 
+    /// The pool in which it records the prompts that it has sent, if its rule keeps such a record.
+    pub(super) fn record_pool(&self) -> Option<&'static str> {
+        matches!(self.rule(), Routing::Sglang | Routing::LlmD).then_some("sent")
+    }
+
     /// Writes what the router keeps for each of the family's `size` members.
     pub(super) fn write_declarations(&self, out: &mut Text, size: &str) {
         let Record { tokens, block_tokens } = match self.rule() {

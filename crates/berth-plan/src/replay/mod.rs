@@ -13,6 +13,7 @@ use berth_sim::{Answer, Keep, Observer, Report, Run, Snapshot};
 use berth_traffic::Prefixes;
 use serde::Serialize;
 
+use crate::autoscale::{Autoscaling, ReplicaCounts};
 use crate::deployment::{Deployment, Running};
 use crate::error::{Error, Result, within};
 use crate::features::Routing;
@@ -123,10 +124,11 @@ pub(crate) fn replay_running(
         sample_interval_s,
         most_snapshots: MAX_REPLICA_SAMPLES / replicas as usize,
         snapshots: Vec::new(),
+        timeline: Vec::new(),
         has_seen_all: false,
     };
     let report = run(&program, workload, prefixes.as_ref(), &mut recorder)?;
-    let Recorder { mut served, lookups, snapshots, most_snapshots, .. } = recorder;
+    let Recorder { mut served, lookups, snapshots, most_snapshots, timeline, .. } = recorder;
     if report.stopped {
         let most = berth_files::thousands(most_snapshots as u64);
         return Err(Error::new(format!("the replay needs more than {most} samples; take them less often")));
@@ -138,8 +140,16 @@ pub(crate) fn replay_running(
         Rows::prefill(&report, running.prefill.as_ref().map_or(0.0, |replica| replica.pool.capacity));
     let sample =
         |at: Snapshot| Sample { time_s: at.time, replicas: serving.read(&at), prefill: prefill.read(&at) };
-    let fleet = Fleet::new(deployment, running, workload);
-    let mut summary = Summary::new(&served, workload, &report, &serving).priced(fleet.price_hr);
+    let mut fleet = Fleet::new(deployment, running, workload);
+    let mut summary = Summary::new(&served, workload, &report, &serving);
+    if let Some(policy) = deployment.features.autoscale {
+        let span_s = summary.warmup_s..summary.end_s();
+        let autoscaling =
+            Autoscaling::new(timeline, span_s.clone(), policy.cold_start_s_of(&running.serving));
+        fleet.price_hr = autoscaling.price_hr(deployment, span_s);
+        summary = summary.autoscaled(autoscaling, policy.max_replicas);
+    }
+    let mut summary = summary.priced(fleet.price_hr);
     if summary.requests == 0 && horizon_s.is_none() {
         let end_s = report.end;
         return Err(Error::new(format!(
@@ -243,6 +253,8 @@ struct Recorder<'a> {
     sample_interval_s: Option<f64>,
     most_snapshots: usize,
     snapshots: Vec<Snapshot>,
+    /// Empty without an autoscaler.
+    timeline: Vec<ReplicaCounts>,
     /// Only the fade-out is left, of which no samples are kept.
     has_seen_all: bool,
 }
@@ -259,6 +271,11 @@ impl Observer for Recorder<'_> {
 
     fn counting_ended(&mut self) -> ControlFlow<()> {
         self.has_seen_all = true;
+        ControlFlow::Continue(())
+    }
+
+    fn scaled(&mut self, _scaler: usize, time_s: f64, ready: usize, paid: usize) -> ControlFlow<()> {
+        self.timeline.push(ReplicaCounts { time_s, ready: ready as u32, paid: paid as u32 });
         ControlFlow::Continue(())
     }
 

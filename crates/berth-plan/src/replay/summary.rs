@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::cache::CacheSummary;
 use super::samples::Rows;
 use super::served::Served;
+use crate::autoscale::Autoscaling;
 use crate::distribution::{Distribution, Percentiles};
 use crate::target::{Attainment, Metric, Target};
 use crate::workload::Workload;
@@ -45,6 +46,8 @@ pub struct Summary {
     pub mean_running: f64,
     pub peak_running: u32,
     pub preemptions: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<Autoscaling>,
 }
 
 impl Summary {
@@ -106,6 +109,7 @@ impl Summary {
             cost_per_mtok: None,
             prefix_hit_ratio: total(&|served| served.cached_tokens.into()) / prompt_tokens.max(1.0),
             prefix_cache: None,
+            autoscaling: None,
             mean_kv_usage: kv().map(|pool| pool.mean_used).sum::<f64>() / replicas / rows.kv_capacity,
             peak_kv_usage: kv().map(|pool| pool.peak_used).fold(0.0, f64::max) / rows.kv_capacity,
             mean_running: seats().map(|pool| pool.mean_used).sum::<f64>() / replicas,
@@ -125,6 +129,14 @@ impl Summary {
     /// Turns the rates of a sample of the traffic into those of all of it.
     pub(crate) fn with_rates_times(self, factor: f64) -> Self {
         Self { output_tok_s: self.output_tok_s * factor, prompt_tok_s: self.prompt_tok_s * factor, ..self }
+    }
+
+    /// Turns the means over all of a fleet's `most_replicas` into means over those that were ready.
+    pub(super) fn autoscaled(mut self, autoscaling: Autoscaling, most_replicas: u32) -> Self {
+        let ready_share = autoscaling.mean_ready / f64::from(most_replicas);
+        self.mean_kv_usage /= ready_share;
+        self.mean_running /= ready_share;
+        Self { autoscaling: Some(autoscaling), ..self }
     }
 
     /// Sets the cost of a million output tokens from the fleet's price.

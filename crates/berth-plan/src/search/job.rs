@@ -6,6 +6,7 @@ use berth_catalog::{Dtype, Engine, EngineKind, Model, Prices, Silicon};
 use berth_physics::{Layout, Profile};
 use serde::{Deserialize, Serialize};
 
+use super::autoscaling::PolicySearch;
 use super::break_even::ApiPrice;
 use crate::deployment::{Deployment, Group, MAX_REPLICAS};
 use crate::error::{Error, Result, within};
@@ -45,6 +46,8 @@ pub struct PlanJob {
     pub profile: Arc<Profile>,
     pub limits: SearchLimits,
     pub api_price: Option<ApiPrice>,
+    /// Also search for an autoscaled fleet, which becomes the pick if it costs less.
+    pub autoscale: Option<PolicySearch>,
 }
 
 /// How far a search goes. Each field is the option of the same name.
@@ -96,6 +99,7 @@ impl PlanJob {
             kv_dtypes: Vec::new(),
             limits: SearchLimits::default(),
             api_price: None,
+            autoscale: None,
         }
     }
 
@@ -112,6 +116,7 @@ impl PlanJob {
     pub(super) fn check(&self) -> Result<()> {
         self.layout.check().map_err(Error::new)?;
         self.features.check()?;
+        self.autoscale.iter().try_for_each(|search| search.check(&self.features))?;
         within("--max-replicas", self.limits.max_replicas, 1..=MAX_REPLICAS)?;
         within("--spare", self.features.spare, 0..=self.limits.max_replicas - 1)?;
         if let Some(tokens) = self.layout.max_model_len {

@@ -7,6 +7,7 @@
 
 mod advice;
 mod alternatives;
+mod autoscaling;
 mod backlog;
 mod batch_limits;
 mod bounds;
@@ -44,6 +45,7 @@ use crate::replay::{self, Replay, ReplayOptions};
 use crate::target::Target;
 use crate::workload::Workload;
 pub use advice::{Doubt, FullContext, OffloadSaving};
+pub use autoscaling::{Bill, FixedOrAutoscaled, HOURS_A_MONTH, PolicySearch, WorstHour};
 pub use break_even::{ApiPrice, BreakEven};
 pub use candidate::{Candidate, Verdict};
 pub use capacity::{Capacity, Hardware, LayoutCapacity, capacity};
@@ -75,6 +77,8 @@ pub struct Plan {
     pub disaggregation: Option<Disaggregation>,
     pub break_even: Option<BreakEven>,
     pub scaling: Option<Scaling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<FixedOrAutoscaled>,
     pub doubt: Option<Doubt>,
     pub full_context: Option<FullContext>,
     pub offload: Option<OffloadSaving>,
@@ -111,6 +115,7 @@ impl Plan {
             disaggregation: None,
             break_even: None,
             scaling: None,
+            autoscaling: None,
             doubt: None,
             full_context: None,
             offload: None,
@@ -250,6 +255,7 @@ pub fn plan(job: &PlanJob, workload: &Workload, runner: &dyn Runner) -> Result<P
     plan.offload = sizing.offload_saving(pick, &search)?;
     stage(4, "sizing each hour");
     plan.scaling = hourly::scaling(&pick.deployment, &testbed.given.workload)?;
+    sizing.consider_autoscaling(&mut plan)?;
     Ok(plan)
 }
 

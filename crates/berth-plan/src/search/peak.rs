@@ -34,7 +34,8 @@ impl<'a> PeakFirst<'a> {
     }
 
     pub(super) fn judge(&self, fleet: &Deployment, running: &Running) -> Result<Outcome> {
-        if let Some(workload) = &self.peak {
+        // An autoscaler would meet the peak with its least replicas, which says nothing of the whole trace.
+        if let Some(workload) = self.peak.as_ref().filter(|_| fleet.features.autoscale.is_none()) {
             let most_misses =
                 self.whole.most_misses.iter().map(|most| most * MARGIN_FACTOR + MARGIN_REQUESTS).collect();
             let outcome = Run { workload, most_misses, is_peak: true, ..self.whole }.judge(fleet, running)?;

@@ -40,7 +40,7 @@ pub(super) fn of<'a>(
 }
 
 /// A random `share` of the users, with their sessions whole. Random arrivals stay random, and peaks stay in place.
-fn thinned<'a>(workload: &Workload<'a>, share: f64) -> Workload<'a> {
+pub(super) fn thinned<'a>(workload: &Workload<'a>, share: f64) -> Workload<'a> {
     let (trace, sessions) = (&workload.trace, workload.trace.sessions());
     let lottery = BuildHasherDefault::<DefaultHasher>::default();
     let mut tickets: Vec<_> =

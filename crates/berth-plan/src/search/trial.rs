@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::autoscaling::Survey;
 use super::backlog::Backlog;
 use super::batch_limits::{BatchLimits, LimitChoices};
 use super::judge::{Outcome, Rigour};
@@ -36,6 +37,8 @@ enum Task {
     Measure,
     /// Find what it gets through under traffic that keeps it busy.
     Saturate,
+    /// Replay it to the end, for its price and for when and how often it misses.
+    Survey(Rigour),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,6 +46,7 @@ pub struct TrialResult {
     judgement: Option<Judgement>,
     measurement: Option<Measurement>,
     saturation: Option<Saturation>,
+    survey: Option<Survey>,
 }
 
 /// The batch limits that passed, or else came closest, and how the fleet fared under them.
@@ -104,6 +108,11 @@ impl TrialTraffic<'_> {
         self.run_all(&trials, runner, |result| result.saturation)
     }
 
+    pub(super) fn survey(&self, fleet: &Deployment, rigour: Rigour, runner: &dyn Runner) -> Result<Survey> {
+        let trial = self.trial(fleet.clone(), Task::Survey(rigour), 1.0);
+        Ok(self.run_all(&[trial], runner, |result| result.survey)?.remove(0))
+    }
+
     fn run_all<T>(
         &self,
         trials: &[Trial],
@@ -146,6 +155,9 @@ impl Trial {
             }
             Task::Measure => {
                 TrialResult { measurement: Some(self.measure(fleet, workload)?), ..TrialResult::default() }
+            }
+            Task::Survey(rigour) => {
+                TrialResult { survey: Some(Survey::of(fleet, workload, *rigour)?), ..TrialResult::default() }
             }
             Task::Saturate => TrialResult {
                 saturation: Some(saturation::measure(fleet, workload)?),

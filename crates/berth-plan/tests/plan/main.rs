@@ -1,5 +1,6 @@
 //! Replays and plans through the public API. One test binary keeps linking short.
 
+mod autoscaling;
 mod engines;
 mod features;
 mod launch;

@@ -1,15 +1,14 @@
 //! What the pages of a plan and of a replay both say about one fleet.
 
 use berth_plan::launch::LaunchStep;
-use berth_plan::{Attainment, Fleet, FleetGroup, Metric, Replay, ReplicaSample, Sample, Summary};
+use berth_plan::{
+    Attainment, Fleet, FleetGroup, HOURS_A_MONTH, Metric, Replay, ReplicaSample, Sample, Summary,
+};
 
 use super::chart::{Chart, Dot, Limit};
 use super::page::{Cell, Figure, Section, Tone};
 use super::scale::Unit;
 use crate::text::{count, duration_ms, duration_s, money, percent, significant, thousands, traffic_line};
-
-/// A twelfth of a year.
-pub(super) const HOURS_A_MONTH: f64 = 730.0;
 
 /// Points of a latency curve, from the fastest request to p99.9.
 const CURVE_POINTS: u32 = 90;
@@ -126,7 +125,11 @@ pub(super) fn over_time(replay: &Replay) -> Section {
         .line("running", line(|sample| total(sample, |replica| replica.running)))
         .line("queued", line(|sample| total(sample, |replica| replica.waiting)));
     let cache = Chart::new("KV cache in use", "time", Unit::Clock, Unit::Share);
-    let mean = line(|sample| kv_usages(sample).sum::<f64>() / sample.replicas.len() as f64);
+    let mean = replay.samples.iter().map(|sample| {
+        let ready = replay.summary.autoscaling.as_ref().and_then(|scaled| scaled.ready_at(sample.time_s));
+        let ready = ready.map_or(sample.replicas.len(), |ready| ready as usize);
+        (sample.time_s, kv_usages(sample).take(ready).sum::<f64>() / ready as f64)
+    });
     let cache = match replay.fleet.serving.replicas {
         1 => cache.line("", mean),
         _ => cache

@@ -1,5 +1,6 @@
 //! Self-contained pages: no script, no request to any server, and charts as inline SVG.
 
+mod autoscaling;
 mod cache;
 mod chart;
 mod comparison;

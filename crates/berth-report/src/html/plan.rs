@@ -67,6 +67,8 @@ pub(super) fn page(plan: &Plan, replay: Option<&Replay>) -> Page {
     ];
     sections.extend(shown.and_then(|shown| super::memory::memory(&shown.deployment, &shown.fleet)));
     sections.extend(super::questions::exploration(plan));
+    sections.extend(plan.autoscaling.as_ref().map(super::autoscaling::comparison));
+    sections.extend(replay.and_then(super::autoscaling::over_time));
     sections.extend(plan.doubt.as_ref().map(|doubt| {
         let section = Section::new("What doubt costs", advice::doubt(doubt));
         doubt.commands.iter().fold(section, |section, command| section.command(command))
@@ -75,7 +77,7 @@ pub(super) fn page(plan: &Plan, replay: Option<&Replay>) -> Page {
         replay.into_iter().flat_map(|replay| [fleet::distributions(replay), fleet::over_time(replay)]),
     );
     sections.extend(replay.and_then(super::cache::prefix_cache));
-    let hours = plan.scaling.iter().flat_map(by_hour);
+    let hours = plan.scaling.iter().filter(|_| plan.autoscaling.is_none()).flat_map(by_hour);
     sections.push(Section::new("Other options", "").facts(decisions(plan)).charts(hours));
     sections.extend(plan.pick.iter().flat_map(|pick| fleet::launch(&pick.fleet)));
     sections.push(match shown {
@@ -189,7 +191,7 @@ fn decisions(plan: &Plan) -> impl Iterator<Item = (&'static str, String)> {
         let caveat = if even.within_headroom { "" } else { ", which this fleet cannot hold" };
         ("An API", format!("would cost {bill}/h; the fleet breaks even at {scale}× this traffic{caveat}"))
     });
-    let scaling = plan.scaling.as_ref().map(|scaling| {
+    let scaling = plan.scaling.as_ref().filter(|_| plan.autoscaling.is_none()).map(|scaling| {
         let saving = if scaling.saving > 0.0 { percent(scaling.saving) } else { "nothing".to_owned() };
         let missed = scaling.hours.iter().filter(|hour| !hour.passes).count() as u64;
         let caveat = (missed > 0).then(|| format!("; {} would miss a target", count(missed, "hour")));

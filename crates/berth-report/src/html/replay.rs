@@ -28,6 +28,7 @@ pub(super) fn page(replay: &Replay, traffic: &berth_traffic::Summary) -> Page {
     let mut figures = fleet::figures(fleet, summary);
     figures.push(Figure::new("Output", significant(summary.output_tok_s, 3), "tokens a second"));
     let mut sections = vec![fleet::distributions(replay), fleet::over_time(replay)];
+    sections.extend(super::autoscaling::over_time(replay));
     sections.extend(super::cache::prefix_cache(replay));
     sections.extend(fleet::launch(fleet));
     sections.push(fleet::assumptions(fleet, traffic));

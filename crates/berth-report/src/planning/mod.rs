@@ -1,6 +1,7 @@
 //! Plans, replays and sweeps as text.
 
 pub(crate) mod advice;
+pub(crate) mod autoscaling;
 mod cache;
 mod fleet;
 mod launch;

@@ -45,6 +45,7 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
         format!("passes even with steps {slow_end}× slower, the slow end of its error band"),
     ];
     text += &section("Pick", &lines);
+    text += &super::autoscaling::scaler(&pick.fleet, &pick.summary);
     text += &rental(&pick.fleet);
     text += &super::cache::cache_and_sessions(&pick.summary);
     text += &format!("\n{}\n", table(plan, pick));
@@ -55,7 +56,7 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
         plan.offload.as_ref().map(|saving| labelled("Offload", harmless(&advice::offload(saving)))),
         plan.disaggregation.as_ref().map(split),
         plan.break_even.as_ref().map(break_even),
-        plan.scaling.as_ref().map(scaling),
+        plan.autoscaling.as_ref().map(super::autoscaling::comparison).or(plan.scaling.as_ref().map(scaling)),
     ];
     let decisions: String = decisions.into_iter().flatten().collect();
     if !decisions.is_empty() {
@@ -210,5 +211,6 @@ fn scaling(scaling: &Scaling) -> String {
     if scaling.hours.iter().any(|hour| !hour.passes) {
         lines.push("! marks an hour that more replicas do not bring within the targets".into());
     }
+    lines.push("that ignores cold starts; --autoscale plans a real autoscaler".into());
     section("Scaling", &lines)
 }

@@ -31,6 +31,7 @@ pub fn replay(replay: &Replay, traffic: &berth_traffic::Summary, concurrency: Op
         slower.unwrap_or_default()
     );
     text += &section("Fleet", &[headline(fleet, summary), limits]);
+    text += &super::autoscaling::scaler(fleet, summary);
     text += &rental(fleet);
 
     let mut table = Table::new(["", ">mean", ">p50", ">p90", ">p99", ">max"]);

@@ -6,6 +6,7 @@ use berth_catalog::{Dtype, Engine};
 use berth_files::{
     Error, Result, excerpt, parse_duration_s, parse_number, parse_whole, same_name, thousands,
 };
+use berth_plan::autoscale::parse_replica_range;
 use berth_plan::{Metric, Routing, Target};
 use berth_traffic::TimeUnit;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ use super::Declaration;
 pub enum Kind {
     /// On or off. Its flag takes no value.
     Switch,
+    /// On, off, or a range of replicas such as `1..16`. Its flag may go without a value.
+    SwitchOrRange,
     /// A whole number from 1 that fits 32 bits.
     Count,
     /// A whole number from 0.
@@ -84,6 +87,10 @@ impl Declaration {
     fn read_text(&self, text: &str) -> Result<Value> {
         match self.kind {
             Kind::Switch => switch(text).map(Value::from),
+            Kind::SwitchOrRange => switch(text).map(Value::from).or_else(|_| {
+                let range = parse_replica_range(text).map_err(Error::new)?;
+                Ok(format!("{}..{}", range.start(), range.end()).into())
+            }),
             Kind::Count => parse_count(text).map(Value::from),
             Kind::Whole => parse_whole(text).map(Value::from),
             Kind::Number => parse_number(text).map(Value::from),

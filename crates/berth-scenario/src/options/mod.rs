@@ -133,6 +133,7 @@ impl Options {
             let words: Vec<String> = values.iter().map(word).collect();
             match option.kind {
                 Kind::Switch if values[0] == option.negated => {}
+                Kind::SwitchOrRange if values[0] == true => flags.push(format!("--{flag}")),
                 Kind::Switch => flags.push(format!("--{flag}")),
                 _ if option.searched => flags.push(format!("--{flag}={}", words.join(","))),
                 _ => flags.extend(words.iter().map(|word| format!("--{flag}={word}"))),

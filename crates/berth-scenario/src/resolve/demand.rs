@@ -23,6 +23,8 @@ impl Demand {
         workload.targets.clone_from(&self.targets);
         workload.shared_prefix_tokens = self.shared_prefix_tokens;
         workload.synthetic.clone_from(&self.synthetic);
+        workload.undrawn_curve = self.traffic.curve.as_ref().filter(|curve| !curve.is_drawn_whole());
+        workload.is_excerpt = workload.undrawn_curve.is_some();
         workload.interrupt = interrupt;
         workload
     }

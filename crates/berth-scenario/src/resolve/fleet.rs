@@ -8,7 +8,7 @@ use berth_plan::{ApiPrice, Deployment, Features, Group, PlanJob, SearchLimits, S
 
 use super::ResolvedWorkload;
 use crate::error::{Error, Result};
-use crate::options::{Fills, Options};
+use crate::options::{Command, Fills, Options};
 
 impl Options {
     /// `base`, such as a saved plan's layout, with what these options state.
@@ -70,15 +70,20 @@ impl ResolvedWorkload<'_> {
         let Some((model, silicon)) = self.model.clone().zip(silicon) else {
             return Err(Error::Usage("give both --model and --silicon, or --plan".into()));
         };
+        // A diagnosis rehearses the replicas that it saw, whatever autoscaler started them.
+        let planned_policy =
+            planned.filter(|_| self.command != Command::Diagnose).and_then(|it| it.features.autoscale);
+        let autoscale = self.changes.policy_over(planned_policy)?;
+        let replicas = autoscale.map(|policy| policy.max_replicas).or(self.changes.one("replicas")?);
         let serving = Group::new(
             silicon,
             self.changes.layout_over(planned.map(|planned| planned.serving.layout).unwrap_or_default())?,
-            self.changes.one("replicas")?.or(planned.map(|planned| planned.serving.replicas)).unwrap_or(1),
+            replicas.or(planned.map(|planned| planned.serving.replicas)).unwrap_or(1),
         );
         let features = planned.map(|planned| planned.features.clone()).unwrap_or_default();
         Ok(Deployment {
             prefill: self.prefill_group(&serving, planned.and_then(|planned| planned.prefill.as_ref()))?,
-            features: self.changes.features_over(features)?,
+            features: self.changes.features_over(Features { autoscale, ..features })?,
             prices: self.prices.clone(),
             ..Deployment::new(model, serving, self.profile.clone())
         })
@@ -127,6 +132,7 @@ impl ResolvedWorkload<'_> {
                 output_per_mtok: usd[1],
                 cached_per_mtok: usd.get(2).copied(),
             }),
+            autoscale: options.policy_search()?,
             searches_routing: !options.has("routing"),
             ..PlanJob::new(self.required_model()?.clone())
         })

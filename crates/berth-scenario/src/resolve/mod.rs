@@ -1,5 +1,6 @@
 //! From the options that a command was given to the things that they name.
 
+mod autoscaler;
 mod demand;
 mod fleet;
 

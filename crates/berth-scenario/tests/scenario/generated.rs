@@ -39,6 +39,7 @@ fn python_type(option: &Declaration, command: Command) -> String {
         ("plan", _) => "Path | Plan",
         (_, Kind::Name) => "Silicon",
         (_, Kind::Switch) => "bool",
+        (_, Kind::SwitchOrRange) => "bool | str",
         (_, Kind::Count | Kind::Whole) => "int",
         (_, Kind::Number) => "float",
         (_, Kind::Path) => "Path",
