@@ -1,5 +1,6 @@
 //! `plan`, `replay` and `sweep`.
 
+mod autoscaling;
 mod deploy;
 mod plan;
 mod questions;
