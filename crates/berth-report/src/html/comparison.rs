@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fleet::HOURS_A_MONTH;
+use berth_plan::HOURS_A_MONTH;
 use super::page::{Cell, Page, Section};
 use crate::text::{money, percent};
 
