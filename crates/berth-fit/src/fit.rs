@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use berth_files::{Error, Result};
-use berth_physics::{Constants, Parameter, Profile};
+use berth_physics::{Constants, DEFAULT_CONFIDENCE, Parameter, Profile};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -19,6 +19,8 @@ use crate::{Case, Coverage, Figures, FitReport, FittedParameter, LeftOut, Scores
 
 /// Times that the simulator corrects the closed form before the last fit.
 const CORRECTIONS: usize = 2;
+/// The powers to which the slow end's factor may be raised.
+const SLOW_END_STRETCHES: [f64; 9] = [1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.8, 2.0];
 /// Moving a parameter over its whole range costs as much as about this many rows that are 100% off.
 /// That holds a parameter that the table says nothing about at its start.
 const PULL_TO_START: f64 = 1.5;
@@ -93,8 +95,9 @@ pub fn fit(cases: &[Case], options: &FitOptions, simulators: Option<Simulators<'
     let outcomes = table.outcomes(&cross_validated, &hardest);
     let attested = |(part, profile)| outcomes.attest(profile, Some(part));
     hardest.profiles = hardest.profiles.into_iter().enumerate().map(attested).collect();
-    let slow_ends = table.slow_ends(&hardest, simulators.map(|simulators| simulators.slow_end));
-    let profile = outcomes.attest(profile, None);
+    let (stretch, slow_ends) =
+        table.stretch_for_tails(&hardest, simulators.map(|simulators| simulators.slow_end));
+    let profile = with_slow_end_stretched(outcomes.attest(profile, None), stretch);
 
     let unseen_scores = |indices: &[usize]| match source_left_out.is_empty() {
         true => Scores::default(),
@@ -152,6 +155,13 @@ pub fn fit(cases: &[Case], options: &FitOptions, simulators: Option<Simulators<'
         slow_end_tpot,
     };
     Ok(Fitted { profile, report, left_out: by_fold.figures })
+}
+
+fn with_slow_end_stretched(mut profile: Profile, stretch: f64) -> Profile {
+    if let Some(experience) = &mut profile.experience {
+        experience.step_factor = rounded(experience.step_factor.powf(stretch));
+    }
+    profile
 }
 
 fn is_single_replica(case: &Case) -> bool {
@@ -313,6 +323,24 @@ impl<'a> Table<'a> {
                 .map(outcome)
                 .collect(),
         )
+    }
+
+    /// The slow end is found from mean latencies, but verdicts are about tails, which err more. Gives the least
+    /// stretch at which it covers about its share of the left-out p99 TPOTs, and [`Self::slow_ends`] at that stretch.
+    fn stretch_for_tails(&self, unseen: &Unseen, simulator: Option<Simulator<'_>>) -> (f64, Vec<Ratios>) {
+        let mut found = Default::default();
+        for stretch in SLOW_END_STRETCHES {
+            let stretched =
+                unseen.profiles.iter().map(|profile| with_slow_end_stretched(profile.clone(), stretch));
+            let slow_ends =
+                self.slow_ends(&Unseen { profiles: stretched.collect(), ..unseen.clone() }, simulator);
+            let [_, tpot] = Coverage::of(&slow_ends);
+            found = (stretch, slow_ends);
+            if tpot.is_none_or(|tpot| !tpot.is_clearly_below(DEFAULT_CONFIDENCE)) {
+                break;
+            }
+        }
+        found
     }
 
     /// Measured over the slow end, for the rows that have a p99, each under the profile without its part.

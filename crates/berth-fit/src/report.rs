@@ -111,6 +111,12 @@ impl LeftOut {
 }
 
 impl Coverage {
+    /// Whether the share falls short of `wanted` by more than chance explains, at a confidence of 95%.
+    pub(crate) fn is_clearly_below(&self, wanted: f64) -> bool {
+        const STANDARD_ERRORS: f64 = 1.645;
+        self.share < wanted - STANDARD_ERRORS * (wanted * (1.0 - wanted) / self.rows as f64).sqrt()
+    }
+
     /// For p99 TTFT and p99 TPOT, from the ratios of measured to the slow end.
     pub(crate) fn of(ratios: &[Ratios]) -> [Option<Self>; 2] {
         [3, 4].map(|figure| {
