@@ -108,7 +108,6 @@ impl Sizing<'_> {
             let mut layout = search.brackets[index].ladder.family.template().clone();
             layout.features.kv_offload_gb =
                 Some(OFFLOAD_GB_A_CHIP * f64::from(layout.serving.layout.chips()));
-            layout.features.routing = self.job.features.routing;
             layout
         });
         let mut layouts: Vec<Deployment> = Vec::new();
@@ -117,7 +116,8 @@ impl Sizing<'_> {
                 layouts.push(layout);
             }
         }
-        let (cheaper, _) = self.cheapest(layouts, Cost::below(pick.price_hr()))?;
+        let mut search = self.search_on(&self.testbed.searched, self.ladders(layouts)).quick();
+        let cheaper = self.verified(&mut search, Cost::below(pick.price_hr()))?;
         Ok(cheaper.map(|cheaper| OffloadSaving {
             kv_offload_gb: cheaper.deployment.features.kv_offload_gb.unwrap_or_default(),
             fleet: cheaper.fleet.label(),

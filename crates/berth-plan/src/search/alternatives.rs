@@ -47,6 +47,27 @@ fn look_alike(one: &Deployment, other: &Deployment) -> bool {
     silicon(one) == silicon(other) && shape(one) == shape(other)
 }
 
+/// Whether two layouts differ at most in how they cut the experts, which seldom changes the price.
+fn is_twin(one: &Bracket<ReplicaCount>, other: &Bracket<ReplicaCount>) -> bool {
+    let shape = |bracket: &Bracket<ReplicaCount>| {
+        let settings = &bracket.ladder.family.running.serving.settings;
+        (settings.tp, settings.pp, settings.dp_attention, bracket.ladder.family.template().features.routing)
+    };
+    shape(one) == shape(other)
+        && one.ladder.family.template().serving.layout.ep != other.ladder.family.template().serving.layout.ep
+}
+
+/// Whether data-parallel attention pays depends on the traffic more than on the accelerator, so the pick settles it.
+fn attends_like(bracket: &Bracket<ReplicaCount>, pick: &Candidate) -> bool {
+    bracket.ladder.family.template().serving.layout.dp_attention
+        == pick.deployment.serving.layout.dp_attention
+}
+
+/// A pipeline takes ten times as long to simulate and seldom wins, so it is sized only for want of another layout.
+fn is_pipeline(bracket: &Bracket<ReplicaCount>) -> bool {
+    bracket.ladder.family.running.serving.settings.pp > 1
+}
+
 impl<'a> Sizing<'a> {
     /// What came closest for less than the pick, and what the next accelerators would cost.
     pub(super) fn alternatives(
@@ -99,7 +120,7 @@ impl<'a> Sizing<'a> {
             .brackets
             .iter()
             .map(|bracket| self.ladder(bracket.ladder.family.clone(), Rigour::AsPredicted));
-        let mut as_predicted = self.search_on(&self.testbed.preview, ladders.collect());
+        let mut as_predicted = self.search_on(&self.testbed.preview, ladders.collect()).quick();
         as_predicted.overhead = search.overhead;
         for (bracket, strict) in as_predicted.brackets.iter_mut().zip(&search.brackets) {
             bracket.hint = strict.hint;
@@ -109,12 +130,13 @@ impl<'a> Sizing<'a> {
         let may_be_cheaper = |&index: &usize| {
             let bracket = &as_predicted.brackets[index];
             bracket.ladder.cost(bracket.least) < ceiling
+                && !is_pipeline(bracket)
+                && pick.is_none_or(|pick| attends_like(bracket, pick))
         };
         let promising =
             most_promising(&as_predicted).into_iter().filter(may_be_cheaper).take(MARGINAL_LAYOUTS);
         let kept: BTreeSet<usize> = promising.chain(most_promising(search).first().copied()).collect();
-        let mut indices = 0..;
-        as_predicted.brackets.retain(|_| indices.next().is_some_and(|index| kept.contains(&index)));
+        as_predicted.keep_only(&kept);
         let found = as_predicted.cheapest(ceiling)?;
         Ok(found.map(|found| {
             as_predicted.brackets[found.bracket].ladder.fleet(found.rung, found.judgement.limits)
@@ -125,7 +147,17 @@ impl<'a> Sizing<'a> {
     fn next_that_pass(&self, pick: &Candidate, search: &FleetSearch<'a>) -> Result<Vec<Deployment>> {
         let by_accelerator = self.job.silicons.len() > FEW_ACCELERATORS;
         let mut groups: Vec<Vec<&Bracket<ReplicaCount>>> = Vec::new();
-        for bracket in most_promising(search).into_iter().map(|index| &search.brackets[index]) {
+        let mut brackets: Vec<_> =
+            most_promising(search).into_iter().map(|index| &search.brackets[index]).collect();
+        if by_accelerator {
+            let alike = brackets.iter().filter(|bracket| attends_like(bracket, pick));
+            let has_one_alike: BTreeSet<&str> =
+                alike.map(|bracket| bracket.ladder.family.silicon()).collect();
+            brackets.retain(|bracket| {
+                attends_like(bracket, pick) || !has_one_alike.contains(bracket.ladder.family.silicon())
+            });
+        }
+        for bracket in brackets {
             let (family, picked) = (&bracket.ladder.family, &pick.deployment);
             let has_the_layout_of = |fleet: &Deployment| {
                 look_alike(&family.template().with_replicas(fleet.serving.replicas), fleet)
@@ -138,11 +170,18 @@ impl<'a> Sizing<'a> {
                 continue;
             }
             match groups.iter_mut().find(is_beside) {
-                Some(group) if group.len() < LAYOUTS_OF_AN_ACCELERATOR => group.push(bracket),
+                Some(group)
+                    if group.len() < LAYOUTS_OF_AN_ACCELERATOR
+                        && !group.iter().any(|other| is_twin(other, bracket))
+                        && !is_pipeline(bracket) =>
+                {
+                    group.push(bracket)
+                }
                 Some(_) => {}
                 None => groups.push(vec![bracket]),
             }
         }
+        groups.sort_by_key(|group| is_pipeline(group[0]));
         let mut priors = 0;
         groups.retain(|group| {
             let is_prior = by_accelerator && !group[0].ladder.family.is_measured();
@@ -166,7 +205,7 @@ impl<'a> Sizing<'a> {
         floor_hr: f64,
     ) -> Result<Option<Deployment>> {
         let ladders = brackets.iter().map(|bracket| bracket.ladder.clone()).collect();
-        let mut search = self.search_on(&self.testbed.preview, ladders);
+        let mut search = self.search_on(&self.testbed.preview, ladders).quick();
         search.overhead = overhead;
         for (bracket, known) in search.brackets.iter_mut().zip(brackets) {
             (bracket.least, bracket.hint, bracket.passing) = (known.least, known.hint, known.passing);

@@ -2,8 +2,8 @@
 //!
 //! A small token budget keeps prompts from stalling decodes, and makes them wait longer. A large one computes
 //! prompts most cheaply, so that fewer decodes meet one. Either end can be best, or a budget between them. So a
-//! trial probes the middle and the ends, and looks closer only around a budget that came near to passing. A cap on
-//! the requests in a step trades waiting for decoding in the same way.
+//! trial probes both ends, and looks between them only where their results give reason to. A cap on the requests in
+//! a step trades waiting for decoding in the same way.
 
 use std::collections::BTreeMap;
 
@@ -17,20 +17,32 @@ use crate::error::Result;
 
 /// The token budgets that are tried beside the engine's own, for each rank of data-parallel attention.
 const BUDGETS: [u32; 11] = [256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192];
-/// The first budget to try makes a full step about this many times as long as the TPOT target, as most of a
-/// request's steps carry no prompt.
-const FIRST_STEP_OVER_TARGET: f64 = 2.0;
 /// The caps that are tried leave these shares of the TPOT target to the decodes, and the rest to prompts.
 const DECODE_SHARES: [f64; 4] = [0.9, 0.75, 0.6, 0.45];
 /// One more cap fills this much of the KV cache with requests of the mean length, which avoids preemption.
 const KV_SHARE: f64 = 0.9;
-/// A run that got this far is worth repeating with the budgets beside its own.
-const NEAR_MISS_PROGRESS: f64 = 0.33;
+/// How far a run must have got to be worth repeating with another budget, by the number of untried budgets beside
+/// its own: one, two, three, or more. Budgets that lie close together give much the same result.
+const NEAR_MISS_PROGRESS: [f64; 4] = [0.85, 0.7, 0.6, 0.33];
+/// A run that ran out of KV and got this far is repeated with a budget so small that a smaller frees little more.
+const KV_MISS_PROGRESS: f64 = 0.15;
+const FRUGAL_TOKENS: u32 = 512;
+/// Nothing is gained between two budgets that failed in the same way if one got this share as far as the other.
+const LEVEL_PROGRESS: f64 = 0.95;
 /// Requests had time to spare, or had none, if the run had used this share of the misses allowed for waiting.
 const LITTLE_WAITING: f64 = 0.15;
 const MUCH_WAITING: f64 = 0.5;
 /// Below this share of the misses allowed for decoding, the budget is small enough to protect decodes.
 const LITTLE_SLOW_DECODING: f64 = 0.5;
+
+/// How hard a search tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Effort {
+    /// For an answer that must be the cheapest.
+    Thorough,
+    /// For one that need only be cheap: no caps on the batch, and no second look at a near miss.
+    Quick,
+}
 
 /// `None` leaves a limit to the engine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,8 +66,9 @@ impl BatchLimits {
 pub(super) struct LimitChoices {
     /// Each token budget with the limits that state it, ascending. Never empty.
     pub(super) budgets: Vec<(u32, BatchLimits)>,
-    /// The budget to try first, and the largest whose full step is within the TPOT target.
+    /// The index of the budget to try first.
     first: usize,
+    /// The largest budget whose full step is within the TPOT target.
     protective_tokens: u32,
     /// Caps on the requests in a step, descending.
     pub(super) request_caps: Vec<u32>,
@@ -92,12 +105,6 @@ impl LimitChoices {
             }
         }
         budgets.sort_by_key(|&(tokens, _)| tokens);
-        let is_quick = |&(tokens, _): &(u32, _)| {
-            tokens <= own.max_num_batched_tokens.max(BUDGETS[6] * own.attention_dp())
-                && bounds.step_s(1.0, tokens.into()) <= FIRST_STEP_OVER_TARGET * demand.longest_step_s
-        };
-        let first = budgets.iter().rposition(is_quick).unwrap_or(0);
-
         let protects = |&&(tokens, _): &&(u32, _)| bounds.step_s(1.0, tokens.into()) <= demand.longest_step_s;
         let protective_tokens = budgets.iter().rfind(protects).unwrap_or(&budgets[0]).0;
 
@@ -116,7 +123,7 @@ impl LimitChoices {
             request_caps.sort_unstable_by(|a, b| b.cmp(a));
             request_caps.dedup();
         }
-        Self { budgets, first, protective_tokens, request_caps }
+        Self { first: budgets.len() - 1, budgets, protective_tokens, request_caps }
     }
 
     /// The loosest limits, under which a replica carries the most.
@@ -139,8 +146,7 @@ impl LimitChoices {
         });
         let mut request_caps = self.request_caps.clone();
         request_caps.retain(|&requests| bounds.may_keep_up(replicas, StepLimits { requests, ..widest }));
-        let wanted =
-            hint.map_or(self.budgets[self.first].0, |hint| hint.tokens.unwrap_or(own.max_num_batched_tokens));
+        let wanted = hint.map_or(u32::MAX, |hint| hint.tokens.unwrap_or(own.max_num_batched_tokens));
         let first =
             budgets.partition_point(|&(tokens, _)| tokens < wanted).min(budgets.len().checked_sub(1)?);
         Some(Self { budgets, first, request_caps, ..*self })
@@ -149,6 +155,7 @@ impl LimitChoices {
     /// The limits that passed, or else those that came closest, with their outcome.
     pub(super) fn tune(
         &self,
+        effort: Effort,
         mut run: impl FnMut(BatchLimits) -> Result<Outcome>,
     ) -> Result<(BatchLimits, Outcome)> {
         let mut tried = BTreeMap::new();
@@ -160,30 +167,35 @@ impl LimitChoices {
                 return Ok((limits, outcome));
             }
             tried.insert(index, outcome);
-            next = self
-                .next_end(&tried)
-                .or_else(|| next_between_opposites(&tried))
-                .or_else(|| self.next_beside_near_miss(&tried));
+            next =
+                self.next_end(&tried).or_else(|| next_between_opposites(&tried)).or_else(|| match effort {
+                    Effort::Thorough => self
+                        .next_below_protective(&tried)
+                        .or_else(|| self.next_for_more_kv(&tried))
+                        .or_else(|| self.next_beside_near_miss(&tried)),
+                    Effort::Quick => None,
+                });
         }
         let (index, mut closest) = closest_of(&tried);
         closest.had_idle_replica = tried.values().all(|outcome| outcome.had_idle_replica);
         let mut best = (self.budgets[index].1, closest);
 
         // Where tokens came too slowly while requests had time to spare, a smaller batch may do.
-        let has_time_to_spare = |outcome: &Outcome| {
-            outcome.shortfall == Some(Shortfall::Decoding) && outcome.waiting_strain < LITTLE_WAITING
-        };
-        let Some((&index, uncapped)) = tried.iter().find(|(_, outcome)| has_time_to_spare(outcome)) else {
+        let uncapped = tried.iter().find(|(_, outcome)| has_time_to_spare(outcome));
+        let Some((&index, uncapped)) = uncapped.filter(|_| effort == Effort::Thorough) else {
             return Ok(best);
         };
         let (tokens, limits) = self.budgets[index];
-        for &cap in self.request_caps.iter().filter(|&&cap| cap < uncapped.peak_running && cap <= tokens) {
+        // The smallest cap goes first, because if tokens come too slowly even under that one, no cap helps.
+        for &cap in
+            self.request_caps.iter().rev().filter(|&&cap| cap < uncapped.peak_running && cap <= tokens)
+        {
             let limits = BatchLimits { requests: Some(cap), ..limits };
             let outcome = run(limits)?;
             if outcome.met_targets() || outcome.progress > best.1.progress {
                 best = (limits, outcome);
             }
-            if !has_time_to_spare(&outcome) {
+            if !only_waited(&outcome) {
                 break;
             }
         }
@@ -202,30 +214,62 @@ impl LimitChoices {
         ends.into_iter().flatten().find(|index| !tried.contains_key(index))
     }
 
-    /// Halfway from the best budget to the nearest one that was tried on either side. A smaller budget also
-    /// leaves more memory to the KV cache, so it is tried sooner where that ran out.
+    /// A large batch of decodes can leave too little of the TPOT target even for the protective budget.
+    fn next_below_protective(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+        let (&smallest, outcome) = tried.first_key_value()?;
+        let is_protective = self.budgets[smallest].0 <= self.protective_tokens;
+        (is_protective && has_time_to_spare(outcome) && smallest > 0).then(|| smallest.saturating_sub(2))
+    }
+
+    /// A small budget leaves more memory to the KV cache, so it may shorten waits where that ran out.
+    fn next_for_more_kv(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+        let (_, outcome) = closest_of(tried);
+        let frugal = self.budgets.iter().position(|&(tokens, _)| tokens >= FRUGAL_TOKENS)?;
+        (outcome.ran_out_of_kv && outcome.progress >= KV_MISS_PROGRESS && !tried.contains_key(&frugal))
+            .then_some(frugal)
+    }
+
+    /// Halfway from the best budget to the nearest one that was tried on either side.
     fn next_beside_near_miss(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
         let (best, outcome) = closest_of(tried);
-        let needed = if outcome.ran_out_of_kv { NEAR_MISS_PROGRESS / 2.0 } else { NEAR_MISS_PROGRESS };
-        let below =
-            tried.range(..best).next_back().map_or(best.saturating_sub(2), |(&index, _)| index + 1)..best;
-        let above = best + 1..tried.range(best + 1..).next().map_or(self.budgets.len(), |(&index, _)| index);
+        let is_level = |other: &Outcome| {
+            other.shortfall == outcome.shortfall && other.progress > outcome.progress * LEVEL_PROGRESS
+        };
+        let below = match tried.range(..best).next_back() {
+            Some((_, other)) if is_level(other) => best..best,
+            Some((&index, _)) => index + 1..best,
+            None => best.saturating_sub(2)..best,
+        };
+        let above = match tried.range(best + 1..).next() {
+            Some((_, other)) if is_level(other) => best..best,
+            Some((&index, _)) => best + 1..index,
+            None => best + 1..self.budgets.len(),
+        };
         let widest = if above.len() > below.len() { above } else { below };
-        (outcome.progress >= needed && !widest.is_empty()).then(|| widest.start.midpoint(widest.end - 1))
+        let needed = NEAR_MISS_PROGRESS[widest.len().checked_sub(1)?.min(NEAR_MISS_PROGRESS.len() - 1)];
+        (outcome.progress >= needed).then(|| widest.start.midpoint(widest.end - 1))
     }
 }
 
-/// Halfway between a budget under which requests only waited too long and one under which they only decoded
-/// too slowly.
+/// The next budget above one under which requests only waited too long, if under a larger one they only decoded
+/// too slowly. Decoding suffers as soon as the budget grows, so the smallest step is the likeliest to pass.
 fn next_between_opposites(tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
     let mut neighbours = tried.iter().zip(tried.iter().skip(1));
     neighbours.find_map(|((&smaller, waited), (&larger, slowed))| {
-        let are_opposites = waited.shortfall == Some(Shortfall::Waiting)
-            && waited.decoding_strain < LITTLE_SLOW_DECODING
+        let are_opposites = only_waited(waited)
             && slowed.shortfall == Some(Shortfall::Decoding)
             && slowed.waiting_strain < MUCH_WAITING;
-        (are_opposites && larger - smaller > 1).then(|| smaller.midpoint(larger))
+        (are_opposites && larger - smaller > 1).then_some(smaller + 1)
     })
+}
+
+/// Tokens came too slowly, while requests could have waited longer.
+fn has_time_to_spare(outcome: &Outcome) -> bool {
+    outcome.shortfall == Some(Shortfall::Decoding) && outcome.waiting_strain < LITTLE_WAITING
+}
+
+fn only_waited(outcome: &Outcome) -> bool {
+    outcome.shortfall == Some(Shortfall::Waiting) && outcome.decoding_strain < LITTLE_SLOW_DECODING
 }
 
 fn closest_of(tried: &BTreeMap<usize, Outcome>) -> (usize, Outcome) {

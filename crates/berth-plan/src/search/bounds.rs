@@ -28,6 +28,15 @@ pub(super) struct StepLimits {
     pub(super) requests: u32,
 }
 
+/// How prompts fall into steps.
+#[derive(Clone, Copy, PartialEq)]
+enum Packing {
+    /// In whichever way is fastest, which no real arrivals manage.
+    Best,
+    /// Each into the step after it arrives, at random.
+    AsTheyArrive,
+}
+
 impl Bounds<'_> {
     fn replica(&self) -> &Replica {
         &self.running.serving
@@ -46,7 +55,7 @@ impl Bounds<'_> {
     ///
     /// The longer the steps, the more work each carries and the less its fixed cost counts. So it is enough to
     /// try the longest step that the TPOT target, the KV cache and the batch limits allow.
-    fn sustains(&self, load: Load, limits: StepLimits) -> bool {
+    fn sustains(&self, load: Load, limits: StepLimits, packing: Packing) -> bool {
         let replica = self.replica();
         let prompt_tokens_s = if self.running.prefill.is_some() { 0.0 } else { load.prompt_tokens_s };
         let decodes_s = load.output_tokens_s / self.demand.tokens_per_step;
@@ -63,21 +72,42 @@ impl Bounds<'_> {
             .min(budget * stages / (prompt_tokens_s + decodes_s));
         let (decodes, prompt_tokens) = (decodes_s * step_s / stages, prompt_tokens_s * step_s / stages);
 
-        // Prompts may ride along in every step or fill a few. Which is faster depends on the model.
-        let full = (budget - decodes).max(prompt_tokens).max(1.0);
-        let full_share = prompt_tokens / full;
-        let in_few_steps_s =
-            || full_share * self.step_s(decodes, full) + (1.0 - full_share) * self.step_s(decodes, 0.0);
-        self.step_s(decodes, prompt_tokens) <= step_s || in_few_steps_s() <= step_s
+        let mean_step_s = |share_with_prompts: f64| {
+            share_with_prompts * self.step_s(decodes, prompt_tokens / share_with_prompts.max(1e-9))
+                + (1.0 - share_with_prompts) * self.step_s(decodes, 0.0)
+        };
+        let share_if_full = prompt_tokens / (budget - decodes).max(prompt_tokens).max(1.0);
+        match packing {
+            // Prompts may ride along in every step or fill a few. Which is faster depends on the model.
+            Packing::Best => {
+                self.step_s(decodes, prompt_tokens) <= step_s || mean_step_s(share_if_full) <= step_s
+            }
+            Packing::AsTheyArrive => {
+                let arrivals_in_a_step = prompt_tokens / self.demand.mean_fresh_tokens;
+                mean_step_s(share_if_full.max(1.0 - (-arrivals_in_a_step).exp())) <= step_s
+            }
+        }
     }
 
     /// The replicas, as a fraction, that the demand would need if it arrived perfectly evenly.
     pub(super) fn replicas_for_even_load(&self, limits: StepLimits) -> f64 {
+        self.replicas_to_sustain(limits, Packing::Best)
+    }
+
+    /// The same if requests arrived at random. That is no bound, but ranks layouts better.
+    pub(super) fn replicas_for_random_load(&self, limits: StepLimits) -> f64 {
+        self.replicas_to_sustain(limits, Packing::AsTheyArrive)
+    }
+
+    fn replicas_to_sustain(&self, limits: StepLimits, packing: Packing) -> f64 {
         let (mut too_few, mut enough) = REPLICA_RANGE;
         for _ in 0..BISECTIONS {
             let replicas = (too_few * enough).sqrt();
-            let is_enough =
-                self.demand.loads.iter().all(|load| self.sustains(load.times(1.0 / replicas), limits));
+            let is_enough = self
+                .demand
+                .loads
+                .iter()
+                .all(|load| self.sustains(load.times(1.0 / replicas), limits, packing));
             *(if is_enough { &mut enough } else { &mut too_few }) = replicas;
         }
         too_few
@@ -91,7 +121,7 @@ impl Bounds<'_> {
     /// False if this many replicas cannot carry the demand under these limits.
     pub(super) fn may_keep_up(&self, replicas: f64, limits: StepLimits) -> bool {
         let share = self.demand.certain_share / MARGIN / replicas;
-        self.demand.loads.iter().all(|load| self.sustains(load.times(share), limits))
+        self.demand.loads.iter().all(|load| self.sustains(load.times(share), limits, Packing::Best))
     }
 
     /// The least that a target's percentile can be, as a multiple of its limit, with a replica for each request.

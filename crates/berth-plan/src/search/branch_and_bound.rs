@@ -6,7 +6,9 @@
 //!
 //! Which trials make up a round does not depend on the runner, so neither does the answer.
 
-use super::batch_limits::BatchLimits;
+use std::collections::BTreeSet;
+
+use super::batch_limits::{BatchLimits, Effort};
 use super::judge::Outcome;
 use super::ladder::{Cost, Ladder};
 use super::testbed::TrialTraffic;
@@ -14,7 +16,7 @@ use super::trial::{Judgement, Progress, Runner};
 use crate::error::Result;
 
 /// Before any fleet has passed, one is expected to need this many times what an even load needs.
-const FIRST_OVERHEAD: f64 = 1.3;
+pub(super) const FIRST_OVERHEAD: f64 = 1.3;
 const MOST_OVERHEAD: f64 = 8.0;
 /// A fleet that got less far than this is expected to need this many times more.
 const FAR_MISS_PROGRESS: f64 = 0.2;
@@ -23,6 +25,17 @@ const FAR_MISS_GROWTH: f64 = 1.25;
 const ROUND_TRIALS: usize = 8;
 /// In percent: the first step down from a rung that passed, and up from one that failed.
 const FIRST_STRIDE: u32 = 3;
+/// In percent: the step up from a rung that failed at once, and down from one that passed without a miss. Each
+/// shrinks as the run comes closer to the edge.
+const FAR_MISS_STRIDE: f64 = 20.0;
+const EASY_PASS_STRIDE: f64 = 12.0;
+/// In percent: how far above the lowest passing rung a search may stop. A fleet that was found as a scale model is
+/// costly to run at full size.
+const THOROUGH_TOLERANCE: u32 = 1;
+const FULL_SIZE_TOLERANCE: u32 = 2;
+const QUICK_TOLERANCE: u32 = 6;
+/// A scale model with this many replicas absorbs bursts almost as well as any larger fleet.
+const FAITHFUL_REPLICAS: u32 = 40;
 
 /// A ladder, and what the trials have shown of it.
 pub(super) struct Bracket<L> {
@@ -35,7 +48,7 @@ pub(super) struct Bracket<L> {
     pub(super) highest_miss: Option<(u32, Judgement)>,
     /// Where to start, if an earlier search has told more than the bounds do.
     pub(super) first_guess: Option<u32>,
-    /// The batch limits of the latest trial.
+    /// The batch limits of the latest trial that passed or came near.
     pub(super) hint: Option<BatchLimits>,
     /// Doubles with each trial that ends like the one before.
     stride_percent: u32,
@@ -66,14 +79,13 @@ impl<L: Ladder> Bracket<L> {
         !self.is_closed && self.least <= self.most()
     }
 
-    fn stride(&self, rung: u32) -> u32 {
-        self.ladder.rungs_for(self.stride_percent, rung)
-    }
-
     /// The rung that is likely to be the lowest that passes.
     pub(super) fn guess(&self, overhead: f64) -> u32 {
         let expected = self.first_guess.unwrap_or_else(|| self.ladder.expected_rung(overhead));
-        let above_miss = self.highest_miss.map_or(0, |(rung, _)| rung.saturating_add(self.stride(rung)));
+        let above_miss = self.highest_miss.map_or(0, |(rung, miss)| {
+            let percent = ((1.0 - miss.outcome.progress) * FAR_MISS_STRIDE) as u32;
+            rung.saturating_add(self.ladder.rungs_for(percent.max(self.stride_percent), rung))
+        });
         expected.max(above_miss).max(self.least).min(self.most())
     }
 
@@ -90,16 +102,23 @@ impl<L: Ladder> Bracket<L> {
         Some(cheaper)
     }
 
-    /// The next rung to try below one that passed. None once it is known to be the lowest, to within 1%.
-    fn next_below_passing(&self) -> Option<u32> {
-        let (passing, _) = self.passing?;
+    /// The next rung to try below one that passed. None once it is known to be the lowest, or nearly.
+    fn next_below_passing(&self, tolerance_percent: u32) -> Option<u32> {
+        let (passing, judgement) = self.passing?;
         let highest = self.highest_below(self.ladder.cost(passing))?;
-        if passing - self.least < self.ladder.rungs_for(1, passing) {
+        if passing - self.least < self.ladder.rungs_for(tolerance_percent, passing) {
             return None;
         }
         let lower = match self.highest_miss {
             Some(_) => self.least.midpoint(passing),
-            None => passing.saturating_sub(self.stride(passing)),
+            None => {
+                let strain = judgement.outcome.waiting_strain.max(judgement.outcome.decoding_strain);
+                // A first guess that an earlier search has made is close, however easily it passes.
+                let ease = if self.first_guess.is_some() { 0.0 } else { 1.0 - strain };
+                let percent =
+                    ((ease * EASY_PASS_STRIDE) as u32).max(self.stride_percent).max(tolerance_percent);
+                passing.saturating_sub(self.ladder.rungs_for(percent, passing))
+            }
         };
         Some(lower.clamp(self.least, highest))
     }
@@ -110,7 +129,9 @@ impl<L: Ladder> Bracket<L> {
         if is_like_the_last {
             self.stride_percent = self.stride_percent.saturating_mul(3).min(10_000);
         }
-        self.hint = Some(judgement.limits);
+        if judgement.outcome.progress >= FAR_MISS_PROGRESS {
+            self.hint = Some(judgement.limits);
+        }
         if passed {
             self.passing = Some((rung, judgement));
         } else {
@@ -147,6 +168,8 @@ pub(super) struct BranchAndBound<'a, L> {
     /// How many times what an even load needs the best fleet so far has needed.
     pub(super) overhead: f64,
     pub(super) fleets_tried: usize,
+    effort: Effort,
+    tolerance_percent: u32,
     traffic: &'a TrialTraffic<'a>,
     runner: &'a dyn Runner,
 }
@@ -158,15 +181,34 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
         runner: &'a dyn Runner,
     ) -> Self {
         let brackets = ladders.into_iter().map(Bracket::new).collect();
-        Self { brackets, overhead: FIRST_OVERHEAD, fleets_tried: 0, traffic, runner }
+        Self {
+            brackets,
+            overhead: FIRST_OVERHEAD,
+            fleets_tried: 0,
+            effort: Effort::Thorough,
+            tolerance_percent: THOROUGH_TOLERANCE,
+            traffic,
+            runner,
+        }
+    }
+
+    /// Settles for a rung that is cheap, where a thorough search finds the cheapest.
+    pub(super) fn quick(self) -> Self {
+        Self { effort: Effort::Quick, tolerance_percent: QUICK_TOLERANCE, ..self }
+    }
+
+    pub(super) fn keep_only(&mut self, brackets: &BTreeSet<usize>) {
+        let mut indices = 0..;
+        self.brackets.retain(|_| indices.next().is_some_and(|index| brackets.contains(&index)));
     }
 
     /// The cheapest rung that passes and costs less than `ceiling`.
     pub(super) fn cheapest(&mut self, ceiling: Cost) -> Result<Option<Passing>> {
         loop {
             let best = self.best_so_far().filter(|best| best.cost < ceiling);
-            let descent =
-                best.and_then(|best| Some((best.bracket, self.brackets[best.bracket].next_below_passing()?)));
+            let descent = best.and_then(|best| {
+                Some((best.bracket, self.brackets[best.bracket].next_below_passing(self.tolerance_percent)?))
+            });
             if let Some(best) = best.filter(|_| descent.is_none()) {
                 self.overhead =
                     self.brackets[best.bracket].ladder.overhead_at(best.rung).clamp(1.0, MOST_OVERHEAD);
@@ -189,15 +231,20 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
     where
         L: Clone,
     {
-        let on_scale_model = found.judgement.on_scale_model;
+        let on_scale_model = found.judgement.scale_model_replicas.is_some();
         if !on_scale_model && self.traffic.requests() == whole.requests() {
             return Ok(Some(found));
         }
         let mut again = Self::new([self.brackets[found.bracket].ladder.clone()], whole, self.runner);
+        // The batch limits that suit a scale model suit the full fleet too.
+        (again.effort, again.tolerance_percent) = match on_scale_model {
+            true => (Effort::Quick, self.tolerance_percent.max(FULL_SIZE_TOLERANCE)),
+            false => (self.effort, self.tolerance_percent),
+        };
         let bracket = &mut again.brackets[0];
         (bracket.first_guess, bracket.hint) = (Some(found.rung), Some(found.judgement.limits));
-        // A scale model asks for too much, so a lower rung may do. A miss in windows of a trace is a real one.
-        if !on_scale_model {
+        // A small scale model asks for too much, so a lower rung may do. A miss in windows of a trace is a real one.
+        if found.judgement.scale_model_replicas.is_none_or(|replicas| replicas >= FAITHFUL_REPLICAS) {
             bracket.least = found.rung;
         }
         let passing = again.cheapest(ceiling)?;
@@ -245,15 +292,15 @@ impl<'a, L: Ladder> BranchAndBound<'a, L> {
             let bracket = &mut self.brackets[index];
             match bracket.ladder.trial(rung, bracket.hint, self.traffic) {
                 Some(trial) => {
-                    trials.push(trial);
+                    trials.push(trial.with_effort(self.effort));
                     simulated.push((index, rung));
                 }
                 None => {
                     let limits = bracket.hint.unwrap_or_default();
-                    let hint = bracket.hint;
-                    bracket
-                        .record(rung, Judgement { limits, outcome: Outcome::NOT_RUN, on_scale_model: false });
-                    bracket.hint = hint;
+                    bracket.record(
+                        rung,
+                        Judgement { limits, outcome: Outcome::NOT_RUN, scale_model_replicas: None },
+                    );
                 }
             }
         }

@@ -13,7 +13,7 @@ use super::demand::Demand;
 use super::job::{PlanJob, Skipped};
 use super::judge::Rigour;
 use super::ladder::{Cost, Ladder, ReplicaCount};
-use super::sizing::{FIRST_ROUTER, Sizing};
+use super::sizing::{Sizing, usual_router};
 use super::testbed::{Testbed, TrialTraffic};
 use super::trial::{Runner, Trial};
 use crate::deployment::{Deployment, MAX_REPLICAS};
@@ -242,7 +242,7 @@ fn layouts(job: &PlanJob, hardware: &Hardware, testbed: &Testbed) -> Result<(Vec
     for layout in &mut layouts {
         layout.serving.replicas = (chips / layout.serving.layout.chips()).min(MAX_REPLICAS);
         if job.chooses_router(&testbed.whole.workload) && layout.serving.replicas > 1 {
-            layout.features.routing = FIRST_ROUTER;
+            layout.features.routing = usual_router(&testbed.whole.workload);
         }
     }
     layouts.retain(|layout| layout.serving.replicas > layout.features.spare);

@@ -53,6 +53,8 @@ pub(super) struct Demand {
     pub(super) mean_own_context: f64,
     /// The context at which the mean prompt token is computed.
     pub(super) mean_prompt_position: f64,
+    /// The tokens of the mean prompt that no cache can hold.
+    pub(super) mean_fresh_tokens: f64,
 }
 
 /// The requests that count, as (arrival, prompt tokens that no cache can hold, output tokens).
@@ -100,6 +102,7 @@ impl Demand {
             mean_context: context / steps.max(1.0),
             mean_own_context: own_context / steps.max(1.0),
             mean_prompt_position: positions / computed.max(1.0),
+            mean_fresh_tokens: computed.max(1.0) / work.len().max(1) as f64,
         }
     }
 }

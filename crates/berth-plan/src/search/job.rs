@@ -17,6 +17,8 @@ const DEFAULT_MAX_REPLICAS: u32 = 1024;
 /// Replicas of more chips than this are tried only until an accelerator has [`ENOUGH_SIZES`] that run.
 const ONE_NODE_CHIPS: u32 = 8;
 const ENOUGH_SIZES: usize = 2;
+/// A replica has room to spare if its KV cache is this many times as large as its weights.
+const ROOMY_KV_OVER_WEIGHTS: f64 = 2.0;
 const MAX_REPLICA_CHIPS: u32 = 64;
 const PIPELINE_STAGES: [u32; 6] = [1, 2, 3, 4, 6, 8];
 
@@ -196,10 +198,13 @@ impl PlanJob {
         };
         let (mut found, mut reason) = (Vec::new(), "no split of this model suits these flags".to_owned());
         for base in self.engine_and_types() {
-            let mut sizes = 0;
+            let (mut sizes, mut has_room) = (0, false);
             for size in self.sizes(base, silicon) {
                 let asked = !self.pp.is_empty() || (size.pp == 1 && !self.tp.is_empty());
-                if (size.pp > 1 || size.tp > ONE_NODE_CHIPS) && !asked && sizes >= ENOUGH_SIZES {
+                // A pipeline only adds memory, so it cannot beat a smaller replica that has room to spare.
+                let is_needless = size.pp > 1 && has_room
+                    || (size.pp > 1 || size.tp > ONE_NODE_CHIPS) && sizes >= ENOUGH_SIZES;
+                if is_needless && !asked {
                     continue;
                 }
                 let before = found.len();
@@ -210,7 +215,11 @@ impl PlanJob {
                     };
                     let price_hr = if self.needs_prices { deployment.price_hr() } else { Some(0.0) };
                     match (deployment.replica(&deployment.serving, longest_tokens), price_hr) {
-                        (Ok(_), Some(_)) if !found.contains(&deployment) => found.push(deployment),
+                        (Ok(replica), Some(_)) if !found.contains(&deployment) => {
+                            has_room |= replica.memory.kv_bytes
+                                >= ROOMY_KV_OVER_WEIGHTS * replica.memory.weights_bytes;
+                            found.push(deployment);
+                        }
                         (Ok(_), Some(_)) => {}
                         (Ok(_), None) => {
                             reason = format!("no instance on offer holds {} chips", layout.chips())

@@ -6,6 +6,7 @@ use berth_sim::{Answer, Observer};
 use serde::{Deserialize, Serialize};
 
 use super::backlog::Backlog;
+use super::collapse::Collapse;
 use super::testbed::Timeline;
 use crate::deployment::{Deployment, Running};
 use crate::distribution::allowance;
@@ -22,6 +23,8 @@ const STRETCHES: usize = 20;
 /// A steady run is given up once a request has waited for this share of it, and for at least this long.
 const HOPELESS_WAIT_SHARE: f64 = 0.1;
 const HOPELESS_WAIT_S: f64 = 60.0;
+/// The requests that count between a warm-up and a fade-out depend on the fleet's speed, by up to this factor.
+const MOST_COUNTED_OVER_NOMINAL: f64 = 1.15;
 
 /// How strictly a fleet is judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,9 +89,16 @@ impl Outcome {
 
 /// The weight of requests that may miss each of the workload's targets.
 pub(super) fn allowed_misses(workload: &Workload, timeline: Timeline, rigour: Rigour) -> Vec<f64> {
+    let counted_share = match timeline {
+        Timeline::Endless { .. } if workload.has_users() => {
+            let nominal = workload.trace.counted_range().len() as f64 / workload.trace.requests.len() as f64;
+            (nominal * MOST_COUNTED_OVER_NOMINAL).min(1.0)
+        }
+        _ => 1.0,
+    };
     let allowed = |(index, target): (usize, &Target)| {
         let mut tally = Tally::new(*target, f64::INFINITY);
-        tally.judged = workload.judged_by(index).map(|(_, weight)| weight).sum();
+        tally.judged = workload.judged_by(index).map(|(_, weight)| weight).sum::<f64>() * counted_share;
         tally.allowed(timeline, rigour)
     };
     workload.targets.iter().enumerate().map(allowed).collect()
@@ -119,6 +129,8 @@ impl Run<'_> {
             workload,
             tallies: tallies.collect(),
             backlog: Backlog::new(workload),
+            collapse: Collapse::watching(workload, self.timeline),
+            has_collapsed: false,
             hopeless_wait_s,
             answered: 0,
             has_seen_all: false,
@@ -146,13 +158,30 @@ impl Run<'_> {
         };
         Ok(Outcome {
             shortfall,
-            progress: if judge.has_seen_all { 1.0 } else { judge.answered as f64 / requests as f64 },
+            progress: if shortfall.is_some() { self.progress(&judge) } else { 1.0 },
             waiting_strain: strain(Shortfall::Waiting),
-            decoding_strain: strain(Shortfall::Decoding),
+            // A run that collapsed in its warm-up has shown nothing to spare.
+            decoding_strain: if judge.has_collapsed { 1.0 } else { strain(Shortfall::Decoding) },
             peak_running: usage.peak_running,
             ran_out_of_kv: usage.ran_out_of_kv,
             had_idle_replica: usage.had_idle_replica,
         })
+    }
+
+    /// How far a run that failed got. Users who wait make it unknown beforehand how many requests will count, so
+    /// their run goes on past a lost target. In a steady state, the rate of misses tells when it was lost.
+    fn progress(&self, judge: &Judge) -> f64 {
+        if judge.collapse.is_some() {
+            let tallies = judge.tallies.iter();
+            let shares =
+                tallies.map(|tally| tally.allowed(self.timeline, self.rigour) / tally.missed.max(1.0));
+            return shares.fold(1.0, f64::min);
+        }
+        if judge.has_seen_all {
+            1.0
+        } else {
+            judge.answered as f64 / self.workload.trace.requests.len() as f64
+        }
     }
 }
 
@@ -202,6 +231,8 @@ struct Judge<'a> {
     workload: &'a Workload<'a>,
     tallies: Vec<Tally>,
     backlog: Backlog,
+    collapse: Option<Collapse<'a>>,
+    has_collapsed: bool,
     hopeless_wait_s: f64,
     answered: usize,
     /// Every request that counts has been answered, though others may still run.
@@ -245,10 +276,14 @@ impl Observer for Judge<'_> {
 
     fn answered(&mut self, answer: &Answer<'_>) -> ControlFlow<()> {
         self.answered += 1;
+        let served = Served::new(answer, &self.workload.trace, 0);
+        if self.collapse.as_mut().is_some_and(|collapse| collapse.is_shown_by(&served)) {
+            self.has_collapsed = true;
+            return self.give_up();
+        }
         if !answer.counts {
             return ControlFlow::Continue(());
         }
-        let served = Served::new(answer, &self.workload.trace, 0);
         self.backlog.add(&served);
         if let Some(tpot_ms) = served.tpot_ms() {
             self.score(served.request as usize, Metric::Tpot, tpot_ms)?;

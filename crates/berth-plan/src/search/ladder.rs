@@ -74,6 +74,8 @@ pub(super) struct ReplicaCount<'a> {
     rigour: Rigour,
     /// The replicas, as a fraction, that the demand would need if it arrived perfectly evenly.
     pub(super) for_even_load: f64,
+    /// The same if it arrived at random.
+    for_random_load: f64,
     /// The multiple of its limit that the worst target reaches with a replica for each request.
     pub(super) idle_overrun: f64,
     pub(super) least: u32,
@@ -84,10 +86,12 @@ impl<'a> ReplicaCount<'a> {
     pub(super) fn new(family: Family, demand: &'a Demand, rigour: Rigour, most: u32) -> Self {
         let bounds = family.bounds(demand, rigour);
         let for_even_load = bounds.replicas_for_even_load(family.limits.widest(&bounds));
+        let for_random_load =
+            bounds.replicas_for_random_load(family.limits.widest(&bounds)).max(for_even_load);
         let least = bounds.least_replicas(for_even_load).ceil().max(1.0) as u32;
         let least = least.saturating_add(family.template().features.spare);
         let idle_overrun = bounds.worst_idle_overrun(f64::INFINITY);
-        Self { family, demand, rigour, for_even_load, idle_overrun, least, most }
+        Self { family, demand, rigour, for_even_load, for_random_load, idle_overrun, least, most }
     }
 
     /// No fewer replicas than this fraction can carry the demand.
@@ -134,12 +138,12 @@ impl Ladder for ReplicaCount<'_> {
     }
 
     fn expected_rung(&self, overhead: f64) -> u32 {
-        ((self.for_even_load * overhead).ceil() as u32).saturating_add(self.spare())
+        ((self.for_random_load * overhead).ceil() as u32).saturating_add(self.spare())
     }
 
     fn overhead_at(&self, rung: u32) -> f64 {
         // The true need lies somewhere between this count and the one below.
-        (f64::from(rung - self.spare()) - 0.5) / self.for_even_load
+        (f64::from(rung - self.spare()) - 0.5) / self.for_random_load
     }
 
     fn rungs_for(&self, percent: u32, from: u32) -> u32 {

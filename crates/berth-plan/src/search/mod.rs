@@ -15,6 +15,7 @@ mod branch_and_bound;
 mod break_even;
 mod candidate;
 mod capacity;
+mod collapse;
 mod deadline;
 mod demand;
 mod explore;

@@ -1,6 +1,6 @@
 //! The traffic that fleets are tried on: all of it for the pick, and less where less will do.
 
-use berth_traffic::{TooLong, Traffic};
+use berth_traffic::{TooLong, Trace, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::windows;
@@ -178,12 +178,25 @@ fn steady_draw<'a>(
         traffic.grow = None;
         traffic.requests = Some(all.min(MAX_STEADY_REQUESTS) as u64);
     }
-    let trace = traffic.load(Some(context_tokens)).map_err(Error::new)?.trace;
+    let mut trace = traffic.load(Some(context_tokens)).map_err(Error::new)?.trace;
+    if trace.turns.is_some() && share < 1.0 {
+        trace = first_sessions(&trace, wanted.max(share * trace.counted_range().len() as f64) as usize);
+    }
     Ok(TrialTraffic {
         workload: given.with_trace(trace, None),
         timeline: Timeline::Endless { steady_share },
         scale_model_requests: Some((wanted / steady_share) as usize),
     })
+}
+
+/// The sessions that open before this many requests have counted.
+fn first_sessions(trace: &Trace, counted_requests: usize) -> Trace {
+    let (sessions, end) = (trace.sessions(), trace.counted_range().start + counted_requests);
+    let early =
+        (0..sessions.count()).map(|session| sessions.of(session)).filter(|turns| (turns[0] as usize) < end);
+    let mut kept: Vec<usize> = early.flatten().map(|&request| request as usize).collect();
+    kept.sort_unstable();
+    trace.select(kept.iter().copied())
 }
 
 /// About the longest that a request of the mean length decodes on a fleet that passes.

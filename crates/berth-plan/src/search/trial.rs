@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::autoscaling::Survey;
 use super::backlog::Backlog;
-use super::batch_limits::{BatchLimits, LimitChoices};
+use super::batch_limits::{BatchLimits, Effort, LimitChoices};
 use super::judge::{Outcome, Rigour};
 use super::peak::PeakFirst;
 use super::saturation::{self, Saturation};
@@ -23,6 +23,7 @@ use crate::workload::Workload;
 pub struct Trial {
     fleet: Deployment,
     task: Task,
+    effort: Effort,
     /// The multiple of the workload's traffic that the fleet gets.
     load_scale: f64,
     timeline: Timeline,
@@ -54,7 +55,8 @@ pub struct TrialResult {
 pub(super) struct Judgement {
     pub(super) limits: BatchLimits,
     pub(super) outcome: Outcome,
-    pub(super) on_scale_model: bool,
+    /// None if the fleet ran at full size.
+    pub(super) scale_model_replicas: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +71,7 @@ impl TrialTraffic<'_> {
         Trial {
             fleet,
             task,
+            effort: Effort::Thorough,
             load_scale,
             timeline: self.timeline,
             scale_model_requests: self.scale_model_requests,
@@ -130,6 +133,10 @@ impl TrialTraffic<'_> {
 }
 
 impl Trial {
+    pub(super) fn with_effort(self, effort: Effort) -> Self {
+        Self { effort, ..self }
+    }
+
     pub fn run(&self, workload: &Workload) -> Result<TrialResult> {
         let workload = match self.load_scale {
             1.0 => Cow::Borrowed(workload),
@@ -142,7 +149,7 @@ impl Trial {
         Ok(match &self.task {
             Task::Judge(choices, rigour) => {
                 let judge = PeakFirst::new(workload, self.timeline, *rigour);
-                let (limits, outcome) = choices.tune(|limits| {
+                let (limits, outcome) = choices.tune(self.effort, |limits| {
                     let mut fleet = fleet.clone();
                     fleet.serving.layout = limits.applied_to(fleet.serving.layout);
                     // A larger budget takes memory from the cache, and may leave too little to start.
@@ -150,7 +157,11 @@ impl Trial {
                         .start(workload)
                         .map_or(Ok(Outcome::NOT_RUN), |running| judge.judge(&fleet, &running))
                 })?;
-                let judgement = Judgement { limits, outcome, on_scale_model: model.is_some() };
+                let judgement = Judgement {
+                    limits,
+                    outcome,
+                    scale_model_replicas: model.as_ref().map(|(fleet, _)| fleet.serving.replicas),
+                };
                 TrialResult { judgement: Some(judgement), ..TrialResult::default() }
             }
             Task::Measure => {

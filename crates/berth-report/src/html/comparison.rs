@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use berth_plan::HOURS_A_MONTH;
 use super::page::{Cell, Page, Section};
 use crate::text::{money, percent};
+use berth_plan::HOURS_A_MONTH;
 
 /// As much of an answer as a comparison needs. The browser keeps it while the answer is pinned.
 #[derive(Clone, Debug, Serialize, Deserialize)]
