@@ -144,7 +144,7 @@ def test_your_own_accelerator_counts_with_its_efficiency_and_price():
 
 def test_dropped_rows_are_a_warning():
     rows = [{"arrival_s": at, "prompt_tokens": 100, "output_tokens": at} for at in range(3)]
-    with pytest.warns(UserWarning, match="1 of 3 rows"):
+    with pytest.warns(UserWarning, match="1 of 3 calls"):
         assert replay("llama3-8b", silicon="l40s", trace=rows).completed == 2
 
 

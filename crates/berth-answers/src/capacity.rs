@@ -65,11 +65,11 @@ pub fn capacity(
 fn hardware(asked: &mut ResolvedWorkload) -> Result<Hardware> {
     let gpus = asked.changes.one::<u32>("gpus")?;
     if let Some(planned) = asked.planned.clone() {
-        if gpus.is_none() && !asked.changes.has("silicon") {
-            return Ok(Hardware::Fleet(Box::new(asked.deployment()?)));
-        }
         if !asked.changes.has("silicon") {
             asked.silicons = vec![planned.deployment.serving.silicon.as_ref().clone()];
+            if gpus.is_none() {
+                return Ok(Hardware::Fleet(Box::new(asked.deployment()?)));
+            }
         }
         return Ok(Hardware::Chips(gpus.unwrap_or(planned.deployment.chips())));
     }

@@ -79,11 +79,17 @@ impl<L: Ladder> Bracket<L> {
         !self.is_closed && self.least <= self.most()
     }
 
+    /// From 0 to 1, given how close a run came to the edge between passing and failing. A first guess that an
+    /// earlier search has made is close, however its run went.
+    fn distance_from_edge(&self, closeness: f64) -> f64 {
+        if self.first_guess.is_some() { 0.0 } else { 1.0 - closeness }
+    }
+
     /// The rung that is likely to be the lowest that passes.
     pub(super) fn guess(&self, overhead: f64) -> u32 {
         let expected = self.first_guess.unwrap_or_else(|| self.ladder.expected_rung(overhead));
         let above_miss = self.highest_miss.map_or(0, |(rung, miss)| {
-            let percent = ((1.0 - miss.outcome.progress) * FAR_MISS_STRIDE) as u32;
+            let percent = (self.distance_from_edge(miss.outcome.progress) * FAR_MISS_STRIDE) as u32;
             rung.saturating_add(self.ladder.rungs_for(percent.max(self.stride_percent), rung))
         });
         expected.max(above_miss).max(self.least).min(self.most())
@@ -113,8 +119,7 @@ impl<L: Ladder> Bracket<L> {
             Some(_) => self.least.midpoint(passing),
             None => {
                 let strain = judgement.outcome.waiting_strain.max(judgement.outcome.decoding_strain);
-                // A first guess that an earlier search has made is close, however easily it passes.
-                let ease = if self.first_guess.is_some() { 0.0 } else { 1.0 - strain };
+                let ease = self.distance_from_edge(strain);
                 let percent =
                     ((ease * EASY_PASS_STRIDE) as u32).max(self.stride_percent).max(tolerance_percent);
                 passing.saturating_sub(self.ladder.rungs_for(percent, passing))

@@ -31,8 +31,8 @@ pub fn plan(plan: &Plan, saved: Option<&Path>) -> String {
     let Some(pick) = &plan.pick else { return text + &no_pick(plan) + &questions::exploration(plan) };
 
     let holds = plan.headroom.map(|headroom| match (headroom.rate_scale, headroom.at_least) {
-        (1.0, _) => "; holds under 5% more traffic".to_owned(),
-        (scale, true) => format!("; holds over {}× this traffic", significant(scale, 2)),
+        (1.0, _) => "; no room for 5% more traffic".to_owned(),
+        (scale, true) => format!("; holds to at least {}× this traffic", significant(scale, 2)),
         (scale, false) => {
             format!("; holds to {}× this traffic", significant(scale, if scale < 1.5 { 3 } else { 2 }))
         }

@@ -6,6 +6,8 @@ use super::{Bucket, LoadCurve};
 
 /// A curve is drawn whole up to this many requests, which is a day at 23 a second.
 const MAX_DRAWN_REQUESTS: u64 = 2_000_000;
+/// Of a larger curve, the busiest bucket is joined by its neighbours up to this many requests.
+const STRETCH_REQUESTS: u64 = 500_000;
 
 /// An output token is taken for the work of this many prompt tokens, which is about how APIs price them.
 const OUTPUT_TOKEN_WEIGHT: f64 = 4.0;
@@ -44,7 +46,7 @@ impl LoadCurve {
                 .into_iter()
                 .chain(Some(last + 1).filter(|&next| next < self.buckets.len()));
             let fitting =
-                neighbours.filter(|&index| requests + self.buckets[index].requests <= MAX_DRAWN_REQUESTS);
+                neighbours.filter(|&index| requests + self.buckets[index].requests <= STRETCH_REQUESTS);
             let Some(busier) = fitting.max_by(|one, other| work(one).total_cmp(&work(other))) else {
                 return self.buckets[first].start_s..self.buckets[last].end_s();
             };

@@ -39,6 +39,16 @@ fn the_capacity_of_some_gpus_is_the_rate_at_which_plan_needs_more() {
 }
 
 #[test]
+fn the_capacity_of_a_plan_is_that_of_its_pick_whatever_else_it_searched() {
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("plan.json").display().to_string();
+    let line =
+        format!("plan --model llama3-8b {CHAT} --silicon l40s,l4 --tp 1,2 --ttft p90:1s --out {saved}");
+    let (planned, found) = (json(&words(&line, &[])), json(&["capacity", "--plan", &saved]));
+    assert_eq!(found["pick"]["replay_args"], planned["pick"]["replay_args"]);
+}
+
+#[test]
 fn gpus_that_cannot_meet_a_target_say_which_limit_binds() {
     assert!(
         without_an_answer(&format!("capacity {SHAPE} --gpus 1 --tpot 1ms"))

@@ -322,17 +322,22 @@ impl Sizing<'_> {
         let stretches = Stretches::new(&given.workload, &choice.forecast, self.runner);
         let last_rung = if search.threshold.is_some() { 0 } else { THRESHOLD_RUNGS };
         let fleet = |rung| choice.fleet(search, rung);
+        let passes_on_stretches = |rung, fidelity| {
+            let keeps_targets = |rigour| stretches.keeps_targets(&fleet(rung), rigour, fidelity);
+            Ok(keeps_targets(Rigour::AsPredicted)? && keeps_targets(Rigour::SlowEnd)?)
+        };
         let passes = |rung| match is_sampled {
-            true => stretches.passes(&fleet(rung), Fidelity::CLOSE),
+            true => passes_on_stretches(rung, Fidelity::CLOSE),
             false => given.passes(&fleet(rung), 1.0, self.runner),
         };
         let mut guess = choice.ladder(search.signal).1;
         if !is_short {
-            let roughly =
-                least(0..=last_rung, guess, |rung| stretches.passes(&fleet(rung), Fidelity::ROUGH))?;
+            let roughly = least(0..=last_rung, guess, |rung| passes_on_stretches(rung, Fidelity::ROUGH))?;
             guess = roughly.unwrap_or(guess);
         }
-        let Some(first) = least(0..=last_rung, guess, passes)? else { return Ok(None) };
+        // A curve's stretches are too costly to look above a threshold that passed roughly.
+        let first_rung = if is_sampled { guess.min(last_rung) } else { 0 };
+        let Some(first) = least(first_rung..=last_rung, guess, passes)? else { return Ok(None) };
         for rung in first..=last_rung.min(first + RUNGS_AFTER_A_MISS) {
             if rung > first && !passes(rung)? {
                 continue;

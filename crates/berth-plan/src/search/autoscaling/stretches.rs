@@ -5,6 +5,7 @@
 //! even steps from the quietest to the busiest. A large fleet runs each slot as a scale model.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use berth_traffic::Margins;
 use rayon::prelude::*;
@@ -41,17 +42,13 @@ pub(super) struct Fidelity {
     /// A scale model keeps at least this many of the replicas that its slot needs, and this many requests.
     least_replicas: f64,
     least_requests: f64,
-    /// Otherwise the easier bands are taken to miss no more often than the last one that was run.
-    runs_every_band: bool,
 }
 
 impl Fidelity {
     /// Enough to tell where a search should start.
-    pub(super) const ROUGH: Self =
-        Self { least_replicas: 3.0, least_requests: 30_000.0, runs_every_band: false };
+    pub(super) const ROUGH: Self = Self { least_replicas: 3.0, least_requests: 30_000.0 };
     /// Enough for a verdict, where the traffic is too large to replay.
-    pub(super) const CLOSE: Self =
-        Self { least_replicas: 16.0, least_requests: 150_000.0, runs_every_band: true };
+    pub(super) const CLOSE: Self = Self { least_replicas: 8.0, least_requests: 75_000.0 };
 }
 
 /// Consecutive bins of the load profile.
@@ -64,6 +61,8 @@ pub(super) struct Stretches<'a> {
     /// Each band's hardest slot and its share of all requests, hardest first.
     bands: Vec<(Slot, f64)>,
     billed: Vec<Slot>,
+    /// The band that last used up a target's misses. It runs first, so that a policy that fails does so sooner.
+    last_to_fail: AtomicUsize,
 }
 
 impl<'a> Stretches<'a> {
@@ -100,29 +99,29 @@ impl<'a> Stretches<'a> {
             }
             (ranked_share, last_band) = (ranked_share + share, band);
         }
-        Self { whole, forecast, runner, bands, billed }
+        Self { whole, forecast, runner, bands, billed, last_to_fail: AtomicUsize::new(0) }
     }
 
     pub(super) fn count(&self) -> usize {
         self.bands.len() + self.billed.len()
     }
 
-    /// Whether the fleet keeps its targets over the whole traffic, at the slow end of its error band.
-    pub(super) fn passes(&self, fleet: &Deployment, fidelity: Fidelity) -> Result<bool> {
+    /// Whether the fleet keeps its targets over the whole traffic.
+    pub(super) fn keeps_targets(
+        &self,
+        fleet: &Deployment,
+        rigour: Rigour,
+        fidelity: Fidelity,
+    ) -> Result<bool> {
         let mut left: Vec<f64> =
             self.whole.targets.iter().map(|it| allowed_share(it) * USABLE_ALLOWANCE).collect();
-        let mut easier_share = 1.0;
-        for (slot, share) in &self.bands {
-            easier_share -= share;
-            let Some((survey, _)) = self.survey(slot, fleet, Rigour::SlowEnd, fidelity)? else { continue };
+        let bands = self.bands.iter().enumerate().cycle().skip(self.last_to_fail.load(Ordering::Relaxed));
+        for (band, (slot, share)) in bands.take(self.bands.len()) {
+            let Some((survey, _)) = self.survey(slot, fleet, rigour, fidelity)? else { continue };
             left.iter_mut().zip(&survey.missed_shares).for_each(|(left, missed)| *left -= missed * share);
             if left.iter().any(|&left| left < 0.0) {
+                self.last_to_fail.store(band, Ordering::Relaxed);
                 return Ok(false);
-            }
-            let rest_fits =
-                left.iter().zip(&survey.missed_shares).all(|(&left, missed)| missed * easier_share <= left);
-            if rest_fits && !fidelity.runs_every_band {
-                break;
             }
         }
         Ok(true)
