@@ -14,6 +14,8 @@ from traffic import cost
 
 TARGETS = ["--ttft", "p99:2s", "--tpot", "p99:60ms"]
 FLEET = ["--silicon", "h100-sxm", "--tp", "4", "--replicas", "2"]
+LONG_ANSWERS = ["--model=llama3-8b", "--rate=400", "--prompt=200", "--output=2000"]
+AGENTS = ["--model=gpt-oss-120b", "--workload=agent", "--concurrency=200", "--ttft=p90:5s", "--tpot=p90:50ms"]
 
 
 def tile(plain: Path, rows: int) -> Path:
@@ -55,12 +57,14 @@ def main() -> None:
     plan = [args.berth, "plan", "--model", "llama3-70b", *TARGETS, "--trace"]
 
     report("replay", 5, *replay, args.trace)
-    report("plan", 1, *plan, args.trace)
+    report("plan", 3, *plan, args.trace)
     report("plan --disaggregation", 1, *plan, args.trace, "--disaggregation")
     if args.cases:
         report("sweep", 1, args.berth, "sweep", args.cases, "--models", args.models)
     if args.long:
         report("plan, 1,000 requests/s", 1, *plan[:-1], "--rate=1000", "--prompt=1000", "--output=200")
+        report("plan, long answers", 1, args.berth, "plan", *TARGETS, *LONG_ANSWERS)
+        report("plan, 200 agents", 1, args.berth, "plan", *AGENTS)
         with tempfile.TemporaryDirectory() as scratch:
             plain = Path(scratch, "plain.csv")
             cost(args.berth, "traffic", "--trace", args.trace, "--out", plain)

@@ -66,4 +66,4 @@ def test_the_readmes_first_command_prints_what_it_shows():
     arguments = re.search(r"--bin berth -- (.*)", readme)[1].split()
     shown = re.search(r"```text\n(.*?)\n```", readme, re.DOTALL)[1].splitlines()
     printed = subprocess.check_output([Path(sys.executable).with_name("berth"), *arguments], encoding="utf-8")
-    assert [line for line in shown if line not in printed.splitlines()] == ["  …"]
+    assert [line for line in shown if line not in [*printed.splitlines(), "  …"]] == []

@@ -16,6 +16,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TRAFFIC = "--model llama3-8b --silicon h100-sxm --rate 2 --prompt 300 --output 40 --requests 100"
+SHAPE = "--model llama3-8b --silicon l40s --prompt 600 --output 8"
+CHAT = "--model llama3-8b --silicon l40s --trace examples/chat.csv"
 ANSWERS = {
     "plan": f"{TRAFFIC} --ttft p99:1s --tpot p99:50ms --api-price 0.2,0.6",
     "replay": f"{TRAFFIC} --ttft p99:1s",
@@ -27,6 +29,13 @@ ANSWERS = {
     "import": "tests/fixtures/results/vllm-bench-serve.json",
     "diagnose": "tests/fixtures/captures/vllm-kv.prom --interval 2s",
     "simulate": "examples/engine.sq --horizon 2",
+    "capacity": f"{SHAPE} --gpus 1 --ttft p90:1s",
+    "plan --deadline=1h": f"{SHAPE} --requests 1000",
+    "plan --explore": f"{CHAT} --requests 100 --tp 1 --ttft p90:1s",
+    "plan --autoscale": f"{CHAT} --tp 1 --ttft p90:1s",
+    "plan --scenario=tests/fixtures/formats/scenario-v1.toml": "--tp 2",
+    "replay --autoscale=1..2": f"{CHAT} --scale-on in-flight=4",
+    "replay --workload=chat": "--model llama3-8b --silicon l40s --concurrency 4 --requests 100",
 }
 
 
@@ -65,7 +74,8 @@ def paths(value, path):
 
 def fields():
     for command, args in ANSWERS.items():
-        yield from paths(json.loads(output("berth", command, *args.split(), "--json")), f"{command} ")
+        name, *question = command.split()
+        yield from paths(json.loads(output("berth", name, *question, *args.split(), "--json")), f"{name} ")
 
 
 def parameters(name, function):

@@ -24,6 +24,8 @@ const KV_SHARE: f64 = 0.9;
 /// How far a run must have got to be worth repeating with another budget, by the number of untried budgets beside
 /// its own: one, two, three, or more. Budgets that lie close together give much the same result.
 const NEAR_MISS_PROGRESS: [f64; 4] = [0.85, 0.7, 0.6, 0.33];
+/// No budget saves a fleet whose best run got less far than this.
+const HOPELESS_PROGRESS: f64 = 0.05;
 /// A run that ran out of KV and got this far is repeated with a budget so small that a smaller frees little more.
 const KV_MISS_PROGRESS: f64 = 0.15;
 const FRUGAL_TOKENS: u32 = 512;
@@ -126,6 +128,12 @@ impl LimitChoices {
         Self { first: budgets.len() - 1, budgets, protective_tokens, request_caps }
     }
 
+    /// A large budget takes memory from the KV cache, and may leave too little to start.
+    pub(super) fn without_budgets_that_cannot_start(mut self, starts: impl Fn(BatchLimits) -> bool) -> Self {
+        while self.budgets.len() > 1 && self.budgets.pop_if(|&mut (_, limits)| !starts(limits)).is_some() {}
+        Self { first: self.budgets.len() - 1, ..self }
+    }
+
     /// The loosest limits, under which a replica carries the most.
     pub(super) fn widest(&self, bounds: &Bounds) -> StepLimits {
         let own = &bounds.running.serving.settings;
@@ -171,6 +179,7 @@ impl LimitChoices {
                 self.next_end(&tried).or_else(|| next_between_opposites(&tried)).or_else(|| match effort {
                     Effort::Thorough => self
                         .next_below_protective(&tried)
+                        .or_else(|| self.next_default(&tried))
                         .or_else(|| self.next_for_more_kv(&tried))
                         .or_else(|| self.next_beside_near_miss(&tried)),
                     Effort::Quick => None,
@@ -219,6 +228,13 @@ impl LimitChoices {
         let (&smallest, outcome) = tried.first_key_value()?;
         let is_protective = self.budgets[smallest].0 <= self.protective_tokens;
         (is_protective && has_time_to_spare(outcome) && smallest > 0).then(|| smallest.saturating_sub(2))
+    }
+
+    /// The engine's own budget, which a user would try first, unless the fleet is hopeless.
+    fn next_default(&self, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+        let default = self.budgets.iter().position(|(_, limits)| limits.tokens.is_none())?;
+        (closest_of(tried).1.progress >= HOPELESS_PROGRESS && !tried.contains_key(&default))
+            .then_some(default)
     }
 
     /// A small budget leaves more memory to the KV cache, so it may shorten waits where that ran out.

@@ -9,7 +9,7 @@ use super::bounds::Bounds;
 use super::demand::Demand;
 use super::judge::Rigour;
 use super::testbed::Testbed;
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, Group, Running};
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -36,7 +36,11 @@ impl Family {
         let limits = match running.serving.settings.engine.kind {
             // Its slots are its batch, and they follow from the context.
             EngineKind::LlamaCpp => LimitChoices::only(stated),
-            _ => LimitChoices::new(stated, &bounds),
+            _ => LimitChoices::new(stated, &bounds).without_budgets_that_cannot_start(|limits| {
+                let group =
+                    Group { layout: limits.applied_to(template.serving.layout), ..template.serving.clone() };
+                template.replica(&group, testbed.longest_tokens).is_ok()
+            }),
         };
         Ok(Self { template, running: Arc::new(running), limits })
     }

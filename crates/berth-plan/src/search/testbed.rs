@@ -11,10 +11,8 @@ use crate::workload::Workload;
 /// Added when no target bounds waiting, as a fleet with a long queue can still decode quickly.
 const IMPLIED_TTFT: Target = Target { metric: Metric::Ttft, percentile: 99.0, limit_ms: 10_000.0 };
 
-/// The search runs on all of a trace up to this long, and on about half as many requests of a longer one.
-const SEARCHED_WHOLE_UP_TO_REQUESTS: usize = 60_000;
-/// Alternatives run on all of a trace up to this long, and on about half as many requests of a longer one.
-const PREVIEWED_WHOLE_UP_TO_REQUESTS: usize = 8_000;
+const SEARCHED: SampleSize = SampleSize { whole_up_to: 60_000, otherwise: 30_000 };
+const PREVIEWED: SampleSize = SampleSize { whole_up_to: 8_000, otherwise: 2_500 };
 
 /// A steady state is judged on at least this many requests, and on enough that a target allows this many misses.
 const STEADY_REQUESTS: f64 = 10_000.0;
@@ -28,6 +26,13 @@ const STEADY_LIFETIMES: f64 = 2.0;
 const LEAST_LIFETIME_S: f64 = 5.0;
 /// About the step of a saturated engine, which sizes a request's lifetime where no target does.
 pub(super) const SLOW_STEP_S: f64 = 0.15;
+
+/// In requests: the longest trace that is run whole, and the sample that stands for a longer one.
+#[derive(Clone, Copy)]
+struct SampleSize {
+    whole_up_to: usize,
+    otherwise: usize,
+}
 
 /// What a run of some traffic can show about the time after it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,15 +101,14 @@ impl<'a> Testbed<'a> {
 
     /// For traffic that is ready to be judged as it is.
     pub(super) fn of(whole: TrialTraffic<'a>) -> Self {
-        let sample = |most_requests| match whole.timeline {
+        let sample = |size: SampleSize| match whole.timeline {
             Timeline::Endless { steady_share } => TrialTraffic {
-                scale_model_requests: Some((most_requests as f64 / 2.0 / steady_share) as usize),
+                scale_model_requests: Some((size.otherwise as f64 / steady_share) as usize),
                 ..whole.clone()
             },
-            _ => sample(&whole, most_requests),
+            _ => sample(&whole, size),
         };
-        let (searched, preview) =
-            (sample(SEARCHED_WHOLE_UP_TO_REQUESTS), sample(PREVIEWED_WHOLE_UP_TO_REQUESTS));
+        let (searched, preview) = (sample(SEARCHED), sample(PREVIEWED));
         Self {
             longest_tokens: whole.workload.longest_tokens(),
             given: whole.clone(),
@@ -120,7 +124,7 @@ impl<'a> Testbed<'a> {
 
     /// What the figures of the fleets beside the pick come from.
     pub(super) fn shown_for_alternatives(&self) -> &TrialTraffic<'a> {
-        let is_short = self.given.requests() <= PREVIEWED_WHOLE_UP_TO_REQUESTS;
+        let is_short = self.given.requests() <= PREVIEWED.whole_up_to;
         if is_short || self.given.requests() <= self.preview.requests_simulated() {
             &self.given
         } else {
@@ -129,13 +133,13 @@ impl<'a> Testbed<'a> {
     }
 }
 
-/// All of a trace of up to `most_requests`, and otherwise windows of it, on a scale model if need be.
-fn sample<'a>(whole: &TrialTraffic<'a>, most_requests: usize) -> TrialTraffic<'a> {
-    if whole.requests() <= most_requests {
+/// All of a short trace, and otherwise windows of it, on a scale model if need be.
+fn sample<'a>(whole: &TrialTraffic<'a>, size: SampleSize) -> TrialTraffic<'a> {
+    if whole.requests() <= size.whole_up_to {
         return whole.clone();
     }
-    let scale_model_requests = Some(most_requests / 2);
-    let windows = windows::busiest(&whole.workload.trace, most_requests / 2);
+    let scale_model_requests = Some(size.otherwise);
+    let windows = windows::busiest(&whole.workload.trace, size.otherwise);
     match windows.filter(|_| whole.workload.concurrency.is_none()) {
         Some((trace, weights)) => TrialTraffic {
             workload: whole.workload.with_trace(trace, Some(weights)),

@@ -47,7 +47,10 @@ impl ResolvedWorkload<'_> {
     pub fn targets(&self) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         // The search may have added a target of its own, to which the saved fleet is held too.
-        let planned = self.planned.iter().filter(|_| !self.command.searches()).flat_map(|pool| &pool.targets);
+        // A shared pool lists the targets of all its workloads, so it says nothing of this one.
+        let own_pool =
+            self.planned.iter().filter(|pool| !self.command.searches() && pool.workloads.len() <= 1);
+        let planned = own_pool.flat_map(|pool| &pool.targets);
         for option in declarations().iter().filter(|option| option.kind == Kind::Target) {
             if !self.options.has(&option.key) {
                 targets.extend(planned.clone().filter(|target| target.metric == option.metric()));

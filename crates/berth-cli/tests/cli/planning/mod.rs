@@ -5,6 +5,7 @@ mod deploy;
 mod plan;
 mod questions;
 mod replay;
+mod stored;
 mod sweep;
 
 use serde_json::Value;
