@@ -6,7 +6,7 @@ set -euo pipefail
 url=$1 model=$2 silicon=$3 prompt=64 output=16 requests=${REQUESTS:-8}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-traffic=(--base-url "$url" --model "$model" --silicon "$silicon" --batches 1 --prompts $prompt --outputs $output)
+traffic=(--base-url "$url" --model "$model" --silicon "$silicon" --batches 1 --prompts "$prompt" --outputs "$output")
 scrape() { curl -fsS "$url/metrics" >"$work/$1.prom"; }
 
 berth sound "${traffic[@]}" --reps 1 --out "$work/cold.jsonl" >/dev/null

@@ -49,6 +49,7 @@ impl<'t> Row<'t> {
         self.locate(error.about(format_args!("column {}", excerpt(&self.0.headers[column.0]))))
     }
 
+    #[inline]
     fn bytes(&self, column: Column) -> &'t [u8] {
         self.0.record.get(column.0).unwrap_or_default()
     }
@@ -59,6 +60,7 @@ impl<'t> Row<'t> {
     }
 
     /// The column, if the table has it and this row has a value in it: `NA`, `null` and `-` are no values.
+    #[inline]
     pub fn filled(&self, column: impl Into<Option<Column>>) -> Option<Column> {
         column.into().filter(|&column| {
             self.bytes(column).first().is_some_and(u8::is_ascii_digit) || !is_missing(&self.text(column))
@@ -71,6 +73,7 @@ impl<'t> Row<'t> {
     }
 
     /// A whole number, zero or more.
+    #[inline]
     pub fn whole(&self, column: Column) -> Result<u64> {
         let bytes = self.bytes(column).trim_ascii_end();
         if (1..16).contains(&bytes.len()) && bytes.iter().all(u8::is_ascii_digit) {

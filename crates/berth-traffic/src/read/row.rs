@@ -25,6 +25,7 @@ pub(super) trait Row {
     fn locate(&self, place: usize, error: Error) -> Error;
 
     /// The first choice of a field that this row has a value for.
+    #[inline(always)]
     fn choice<'f>(&self, field: &'f Field) -> Option<&'f [usize]> {
         field
             .choices
@@ -37,6 +38,7 @@ pub(super) trait Row {
         self.choice(field).is_some()
     }
 
+    #[inline]
     fn label(&self, field: &Field) -> Option<Cow<'_, str>> {
         self.choice(field).map(|places| self.text(places[0]))
     }
@@ -46,6 +48,7 @@ pub(super) trait Row {
     }
 
     /// A count, or the sum of the counts that the field stands for.
+    #[inline(always)]
     fn count(&self, field: &Field) -> Result<Option<u64>> {
         let Some(places) = self.choice(field) else { return Ok(None) };
         let mut filled = places.iter().filter(|&&place| self.is_filled(place));
