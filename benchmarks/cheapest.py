@@ -71,7 +71,7 @@ def main() -> None:
     for (model, silicon), _ in product(FLEETS, range(args.jobs)):
         job = [f"--model={model}", f"--silicon={silicon}", f"--trace={args.trace}", f"--requests={REQUESTS}"]
         job += [f"--rate={dice.uniform(2, 8):.1f}", "--too-long=clip"]
-        limits_ms = (dice.choice((2000, 5000, 10000)), dice.choice((60, 100, 150, 250)))
+        limits_ms = (dice.choice((1000, 2000, 5000, 10000)), dice.choice((30, 45, 60, 100, 150, 250)))
         targets = [f"--ttft={limits_ms[0]}ms", f"--tpot={limits_ms[1]}ms"]
         plan = answer(args.berth, "plan", *job, *targets, f"--tp={','.join(map(str, TENSOR_SIZES))}")
         if plan is None:

@@ -58,7 +58,16 @@ impl Physics {
             replica.decode_batch(decoding, context) + replica.prefill_batch(prefilled / prompt, prompt);
 
         let terms = replica.cost.terms(&batch);
-        let step_s = replica.cost.step_s(&batch);
+        // A step with any prompt in it pays for launching its kernels, so prompts are not spread over all steps.
+        let mean_step_s = |size: f64| {
+            let (decodes, prompts) =
+                (replica.decode_batch(size * decoding, context), size * prefilled / prompt);
+            let with_prompts =
+                prompts.max(size * prefilled / replica.chunk_tokens()).clamp(f64::EPSILON, 1.0);
+            let mixed = decodes + replica.prefill_batch(prompts / with_prompts, prompt);
+            with_prompts * replica.cost.step_s(&mixed) + (1.0 - with_prompts) * replica.cost.step_s(&decodes)
+        };
+        let step_s = mean_step_s(1.0);
         let reads_s = terms.weights + terms.kv + terms.activations;
         // On a CPU the host's work for each sequence runs on the same cores as the model's arithmetic.
         let on_cpu = replica.silicon.class == SiliconClass::Cpu;
@@ -69,12 +78,11 @@ impl Physics {
             true => Some(busy / steps_per_s),
             false => figures.token_gap_ms.map(|ms| ms / 1e3),
         };
-        let doubled: Batch = batch + batch;
         Some(Self {
             compute_use: (terms.compute + terms.attention + sequences_s) * steps_in_time,
             bandwidth_use: reads_s * steps_in_time,
             kv_read_share: terms.kv / reads_s,
-            batching_gain: 2.0 * step_s / replica.cost.step_s(&doubled),
+            batching_gain: 2.0 * step_s / mean_step_s(2.0),
             expected_step_ms: step_s * 1e3,
             observed_step_ms: observed_step_s.map(|seconds| seconds * 1e3),
             slowdown: observed_step_s.map(|seconds| seconds / step_s),

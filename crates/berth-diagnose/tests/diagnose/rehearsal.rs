@@ -55,6 +55,8 @@ fn limit(max_num_seqs: u32) -> Layout {
 fn the_best_fix_for_a_batch_limit_is_free_and_gives_what_was_predicted() {
     let diagnosis = rehearsed(&run(limit(8), 300, 150, 1.2));
     assert_eq!(diagnosis.primary, Some(Class::Scheduler));
+    let in_closed_form = diagnosis.physics.unwrap().slowdown.unwrap();
+    assert!((in_closed_form - 1.2).abs() < 0.1, "{in_closed_form}");
     let rehearsal = diagnosis.rehearsal.unwrap();
     assert!(rehearsal.reproduced && (rehearsal.slowdown.unwrap() - 1.2).abs() < 0.05, "{rehearsal:#?}");
     let best = &rehearsal.remedies[0];
