@@ -3,6 +3,7 @@
 
 use berth_catalog::{EngineKind, Model, Silicon};
 use berth_physics::{Layout, Profile, Replica};
+use berth_scenario::{SavedPlan, Scenario};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(model) = Model::from_config("model", text).or_else(|_| Model::from_toml("model.toml", text)) {
@@ -16,5 +17,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
     let _ = (Silicon::from_toml("silicon.toml", text), Profile::from_json(text));
-    let _ = berth_plan::SavedPlan::from_json(text);
+    let _ = (SavedPlan::from_json(text), Scenario::from_toml("scenario.toml", text));
 });

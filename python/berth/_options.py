@@ -115,6 +115,11 @@ class CapacityOptions(TypedDict, total=False):
     concurrency: int
     warmup: str
     grow: float
+    workload: str
+    turns: int
+    turn_tokens: int
+    think: str
+    no_sessions: bool
     time_column: str
     time_unit: str
     prompt_column: str

@@ -68,7 +68,13 @@ fn hardware(asked: &mut ResolvedWorkload) -> Result<Hardware> {
         if !asked.changes.has("silicon") {
             asked.silicons = vec![planned.deployment.serving.silicon.as_ref().clone()];
             if gpus.is_none() {
-                return Ok(Hardware::Fleet(Box::new(asked.deployment()?)));
+                let mut fleet = asked.deployment()?;
+                if fleet.features.autoscale.take().is_some() {
+                    asked
+                        .loader
+                        .warn("the plan is autoscaled, and this is the capacity of its most replicas");
+                }
+                return Ok(Hardware::Fleet(Box::new(fleet)));
             }
         }
         return Ok(Hardware::Chips(gpus.unwrap_or(planned.deployment.chips())));

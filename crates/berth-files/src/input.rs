@@ -93,7 +93,7 @@ impl<'a> Input<'a> {
 
     /// Whether the first line that is no comment opens a JSON object.
     pub fn starts_with_object(&self) -> bool {
-        let first = self.head.split(|&byte| byte == b'\n').find(|line| !crate::json::is_remark(line));
+        let first = self.head.split(|&byte| byte == b'\n').find(|line| !is_remark(line));
         first.is_some_and(|line| line.trim_ascii_start().starts_with(b"{"))
     }
 
@@ -185,4 +185,9 @@ impl<R: Read> Read for Limited<R> {
         }
         Ok(count)
     }
+}
+
+/// A blank line, a comment, or the fence around text pasted from Markdown.
+pub(crate) fn is_remark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
 }

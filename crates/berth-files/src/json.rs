@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use serde::Deserialize;
 
-use crate::input::{too_large, unreadable};
+use crate::input::{is_remark, too_large, unreadable};
 use crate::{Error, Result, closest};
 
 /// The longest line of a JSON Lines file, with the blank lines before it.
@@ -44,11 +44,6 @@ fn explain(error: &serde_json::Error) -> Error {
         (Some(meant), Some((cause, _))) => Error::new(cause).remedy(format!("did you mean `{meant}`?")),
         _ => Error::new(&cause),
     }
-}
-
-/// A blank line, a comment, or the fence around text pasted from Markdown.
-pub(crate) fn is_remark(line: &[u8]) -> bool {
-    matches!(line.trim_ascii_start(), [] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
 }
 
 /// A stream of JSON values, one a line. Blank lines and comments are skipped.

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use serde::Deserializer;
 use serde::de::IgnoredAny;
 
-use crate::json::is_remark;
+use crate::input::is_remark;
 use crate::{Input, Result, json_error};
 
 /// Takes the top-level values of a stream one at a time, without their being built.

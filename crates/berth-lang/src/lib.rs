@@ -10,6 +10,7 @@ mod json;
 mod limits;
 mod lower;
 mod options;
+mod place;
 pub mod program;
 mod spelling;
 mod syntax;

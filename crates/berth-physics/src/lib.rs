@@ -7,6 +7,7 @@ mod constants;
 mod evidence;
 mod layout;
 mod memory;
+mod memory_facts;
 mod paging;
 mod pool;
 mod profile;

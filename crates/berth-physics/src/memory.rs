@@ -1,57 +1,15 @@
 //! Where a chip's memory goes, and the KV cache that is left.
 
-use std::sync::LazyLock;
-
 use berth_catalog::{Dtype, EngineKind, Link, Model, Silicon, SiliconClass};
 use serde::{Deserialize, Serialize};
 
+use crate::memory_facts::FACTS;
 use crate::paging::Paging;
 use crate::pool::TokenCount;
 use crate::shard::Shard;
 use crate::{KvPool, Layout, Settings, Unrunnable};
 
 const GIB: f64 = (1u64 << 30) as f64;
-
-/// See `data/memory.toml`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Facts {
-    driver_gib: f64,
-    context_gib: f64,
-    workspace_gib: f64,
-    collective_gib: f64,
-    pcie_collective_gib: f64,
-    graphs_gib: f64,
-    graphs_from: (u32, u32),
-    pub(crate) vllm: VllmFacts,
-    pub(crate) sglang: SglangFacts,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct VllmFacts {
-    logit_bytes: f64,
-    sorted_logit_bytes: f64,
-    lean_sampler_from: (u32, u32),
-    mxfp4_hidden_step: f64,
-    mxfp4_width_step: f64,
-    pub(crate) one_group_below: f64,
-    pub(crate) block_step_tokens: u32,
-    pub(crate) counts_longest_requests_from: (u32, u32),
-    pub(crate) every_batch_in_flight_from: (u32, u32),
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SglangFacts {
-    state_to_kv_ratio: f64,
-    pub(crate) slots_per_request: u64,
-    pub(crate) window_to_full_tokens: f64,
-    pub(crate) compressed_window_to_full_tokens: f64,
-}
-
-pub(crate) static FACTS: LazyLock<Facts> =
-    LazyLock::new(|| toml::from_str(include_str!("../data/memory.toml")).expect("memory.toml is valid"));
 
 /// One chip's memory, in the fullest pipeline stage. The parts add up to `total_bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

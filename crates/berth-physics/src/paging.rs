@@ -2,7 +2,7 @@
 
 use berth_catalog::{EngineKind, Model, Silicon, SiliconClass};
 
-use crate::memory::FACTS;
+use crate::memory_facts::FACTS;
 use crate::pool::{KvPool, StatePool, TokenCount};
 use crate::shard::Shard;
 use crate::{Layout, Settings};

@@ -106,7 +106,7 @@ impl Deployment {
     }
 
     /// Sizes the replicas for this traffic, or says why they cannot serve it.
-    pub(crate) fn start(&self, workload: &Workload) -> Result<Running> {
+    pub(crate) fn start(&self, workload: &Workload) -> Result<StartedFleet> {
         self.features.check()?;
         let longest = workload.longest_tokens();
         let start = |group: &Group, flag: &str| {
@@ -124,7 +124,7 @@ impl Deployment {
                 return Err(Error::new("both sides of a prefill/decode split need the same --kv-dtype"));
             }
         }
-        Ok(Running::new(serving, prefill, &self.features, workload))
+        Ok(StartedFleet::new(serving, prefill, &self.features, workload))
     }
 
     /// One replica of `group`, with the draft if the group decodes.
@@ -178,22 +178,28 @@ impl Deployment {
 fn default_context(replica: &Replica, longest: u32) -> u32 {
     let fitting = replica.settings.max_model_len;
     if replica.settings.engine.kind == EngineKind::LlamaCpp {
-        // Each slot owns a whole context, so a longer one leaves room for fewer requests.
+        // Each slot owns a whole context, so it grows beyond what the traffic needs only while every slot fits.
+        let of_each_slot = replica.pool.longest_request() as f64 / f64::from(replica.settings.max_num_seqs);
+        let free = safe_part_of(of_each_slot, replica.model.context_tokens);
         let round =
             [longest.checked_next_power_of_two(), longest.checked_next_multiple_of(CONTEXT_STEP_TOKENS)];
-        return round.into_iter().flatten().find(|&tokens| tokens <= fitting).unwrap_or(longest);
+        return round.into_iter().flatten().find(|&tokens| tokens <= fitting).unwrap_or(longest).max(free);
     }
     safe_context(replica).max(longest)
 }
 
 fn safe_context(replica: &Replica) -> u32 {
-    let safe = (replica.pool.longest_request() as f64 * CONTEXT_SHARE_OF_CACHE) as u32;
-    let whole = replica.model.context_tokens;
+    safe_part_of(replica.pool.longest_request() as f64, replica.model.context_tokens)
+}
+
+/// The context that a cache of this many tokens is sure to hold, up to the model's `whole` context.
+fn safe_part_of(cache_tokens: f64, whole: u32) -> u32 {
+    let safe = (cache_tokens * CONTEXT_SHARE_OF_CACHE) as u32;
     if whole <= safe { whole } else { safe / CONTEXT_STEP_TOKENS * CONTEXT_STEP_TOKENS }
 }
 
 /// The replicas of a deployment, sized.
-pub(crate) struct Running {
+pub(crate) struct StartedFleet {
     pub(crate) serving: Replica,
     pub(crate) prefill: Option<Replica>,
     /// The traffic shares prefixes and the engine keeps them.
@@ -202,7 +208,7 @@ pub(crate) struct Running {
     pub(crate) evidence: Evidence,
 }
 
-impl Running {
+impl StartedFleet {
     pub(crate) fn new(
         serving: Replica,
         prefill: Option<Replica>,

@@ -4,11 +4,11 @@ use berth_catalog::Rental;
 use berth_physics::{Evidence, Replica, Settings};
 use serde::Serialize;
 
-use crate::deployment::{Deployment, Group, Running};
+use crate::cache_assumptions::cache_assumptions;
+use crate::deployment::{Deployment, Group, StartedFleet};
 use crate::error::Result;
 use crate::features::Features;
 use crate::launch::{GroupLaunch, Launch, LaunchStep};
-use crate::replay::cache_assumptions;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -70,8 +70,8 @@ impl Deployment {
 }
 
 impl Fleet {
-    pub(crate) fn new(deployment: &Deployment, running: &Running, workload: &Workload) -> Self {
-        let launch = Launch::new(deployment, &running.serving, running.prefill.as_ref());
+    pub(crate) fn new(deployment: &Deployment, started: &StartedFleet, workload: &Workload) -> Self {
+        let launch = Launch::new(deployment, &started.serving, started.prefill.as_ref());
         let describe = |group: &Group, replica: &Replica, launch: &GroupLaunch| FleetGroup {
             silicon: group.silicon.key.clone(),
             replicas: group.replicas,
@@ -80,20 +80,20 @@ impl Fleet {
             rental: deployment.rental(group),
             launch: launch.process.shell_line(),
         };
-        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref()).zip(launch.prefill.as_ref());
+        let prefill = deployment.prefill.as_ref().zip(started.prefill.as_ref()).zip(launch.prefill.as_ref());
         Self {
             model: deployment.model.name.clone(),
-            serving: describe(&deployment.serving, &running.serving, &launch.serving),
+            serving: describe(&deployment.serving, &started.serving, &launch.serving),
             prefill: prefill.map(|((group, replica), launch)| describe(group, replica, launch)),
             features: deployment.features.clone(),
             price_hr: deployment.price_hr(),
-            measured: running
+            measured: started
                 .prefill
                 .iter()
-                .chain([&running.serving])
+                .chain([&started.serving])
                 .all(|replica| replica.evidence.is_measured()),
-            evidence: running.evidence.clone(),
-            assumptions: assumptions(deployment, running, workload),
+            evidence: started.evidence.clone(),
+            assumptions: assumptions(deployment, started, workload),
             replay_args: deployment.replay_args(),
             processes: launch.steps(),
             launch_notes: launch.notes,
@@ -124,12 +124,12 @@ impl Fleet {
     }
 }
 
-fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) -> Vec<String> {
-    let replicas = || running.prefill.iter().chain([&running.serving]);
-    let (settings, features) = (&running.serving.settings, &deployment.features);
+fn assumptions(deployment: &Deployment, started: &StartedFleet, workload: &Workload) -> Vec<String> {
+    let replicas = || started.prefill.iter().chain([&started.serving]);
+    let (settings, features) = (&started.serving.settings, &deployment.features);
     let mut said = Vec::new();
     let mut say = |holds: bool, sentence: String| said.extend(holds.then_some(sentence));
-    let unmeasured = &running.evidence.unmeasured;
+    let unmeasured = &started.evidence.unmeasured;
     say(
         !unmeasured.is_empty(),
         format!("No measurement covers {}, so the band is wider.", unmeasured.join(" or ")),
@@ -139,7 +139,7 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         format!("Nodes are joined at {} GB/s for each chip.", settings.node_link_gb_s),
     );
     say(
-        running.prefill.is_some(),
+        started.prefill.is_some(),
         format!(
             "KV moves from prefill to decode at {} GB/s for each chip, and a proxy sends each request to both.",
             features.kv_link_gb_s.unwrap_or(settings.node_link_gb_s)
@@ -150,14 +150,14 @@ fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) 
         "The ranks of data-parallel attention are simulated as one engine with an even load.".into(),
     );
     say(
-        running.prefill.is_none() && running.serving.cost.gather_steps().is_some(),
+        started.prefill.is_none() && started.serving.cost.gather_steps().is_some(),
         "The engine is set to balance its ranks: it holds prompts back until each rank can take one.".into(),
     );
-    cache_assumptions(deployment, running, workload).into_iter().for_each(|sentence| say(true, sentence));
+    cache_assumptions(deployment, started, workload).into_iter().for_each(|sentence| say(true, sentence));
     say(
         features.spare > 0,
         format!("The figures are with {} of each group's replicas down.", features.spare),
     );
-    said.extend(crate::autoscale::assumptions(deployment, running, workload));
+    said.extend(crate::autoscale::assumptions(deployment, started, workload));
     said
 }

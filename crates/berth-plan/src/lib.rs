@@ -4,6 +4,7 @@
 //! for each row of a table by [`sweep`], and hundreds of times by [`plan`].
 
 pub mod autoscale;
+mod cache_assumptions;
 mod deployment;
 mod distribution;
 mod error;

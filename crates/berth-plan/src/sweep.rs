@@ -10,11 +10,11 @@ use berth_traffic::{Request, Trace};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::deployment::{Deployment, Group, Running};
+use crate::deployment::{Deployment, Group, StartedFleet};
 use crate::distribution::Percentiles;
 use crate::error::{Error, Result};
 use crate::features::{Features, Speculation};
-use crate::replay::{ReplayOptions, replay_running};
+use crate::replay::{ReplayOptions, replay_started};
 use crate::workload::Workload;
 
 /// The most tokens, prompts and outputs together, that one case may ask for.
@@ -75,7 +75,7 @@ fn simulate_each(cases: &[Case], profile: &Profile, slowdown: fn(&Evidence) -> f
     let profile = Arc::new(profile.clone());
     let simulate = |case| {
         let bench = Bench::new(case, &profile, DEFAULT_CONFIDENCE).ok()?;
-        bench.figures(slowdown(&bench.running.evidence)).ok()
+        bench.figures(slowdown(&bench.started.evidence)).ok()
     };
     cases.par_iter().map(simulate).collect()
 }
@@ -83,7 +83,7 @@ fn simulate_each(cases: &[Case], profile: &Profile, slowdown: fn(&Evidence) -> f
 /// The result depends on nothing but the arguments, so cases may run anywhere and in any order.
 pub fn simulate_case(case: &Case, profile: &Arc<Profile>, confidence: f64) -> Result<Prediction> {
     let bench = Bench::new(case, profile, confidence)?;
-    let (evidence, context) = (&bench.running.evidence, case.model.context_tokens);
+    let (evidence, context) = (&bench.started.evidence, case.model.context_tokens);
     let (figures, slow) = (bench.figures(1.0)?, bench.figures(evidence.slowdown())?);
     let mut notes = bench.notes.clone();
     notes.extend(evidence.unmeasured.iter().map(|gap| format!("no measurement covers {gap}")));
@@ -107,7 +107,7 @@ struct Bench<'a> {
     case: &'a Case,
     trace: Trace,
     deployment: Deployment,
-    running: Running,
+    started: StartedFleet,
     notes: Vec<String>,
 }
 
@@ -132,8 +132,8 @@ impl<'a> Bench<'a> {
         });
         deployment.features.check()?;
         let trace = requests(case);
-        let running = Running::new(serving, prefill, &deployment.features, &Workload::new(&trace));
-        Ok(Self { case, trace, deployment, running, notes })
+        let started = StartedFleet::new(serving, prefill, &deployment.features, &Workload::new(&trace));
+        Ok(Self { case, trace, deployment, started, notes })
     }
 
     fn figures(&self, slowdown: f64) -> Result<Figures> {
@@ -143,7 +143,7 @@ impl<'a> Bench<'a> {
             workload.concurrency = Some(concurrency.min(case.requests()));
         }
         let options = ReplayOptions { slowdown, ..ReplayOptions::default() };
-        let summary = replay_running(&self.deployment, &self.running, &workload, &options)?.summary;
+        let summary = replay_started(&self.deployment, &self.started, &workload, &options)?.summary;
         if summary.completed < summary.requests {
             return Err(Error::new("some requests do not fit in the KV cache"));
         }

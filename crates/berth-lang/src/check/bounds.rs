@@ -1,13 +1,13 @@
 //! What lowering guarantees and a stored program must be seen to have: indices in range, numbers in
 //! their domains, and statements where they belong.
 
-use super::place::Place;
 use super::sites;
 use crate::error::{Error, Result};
 use crate::limits::{
     MAX_DEPTH, MAX_EMITS, MAX_EXPANSION, MAX_MEMBERS, MAX_NAMES, MAX_PIPELINE_DEPTH, MAX_POPULATION,
     MAX_TOTAL_MEMBERS,
 };
+use crate::place::Place;
 use crate::program::{
     Arrive, ClaimKind, Engine, Expr, Hold, Pool, PoolFn, Preempt, Prefix, Program, Ref, Schedule, StageFn,
     StageKind, Stmt, StmtKind, attribute, statements,

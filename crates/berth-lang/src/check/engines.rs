@@ -1,9 +1,9 @@
 //! An engine's schedule can make progress, and its registers are read in step with its iterations.
 
-use super::place::Place;
 use super::{holds, sites};
 use crate::error::{Error, Result, refuse};
 use crate::lower::Facts;
+use crate::place::Place;
 use crate::program::{BinaryOp, Engine, Expr, Position, Program, Schedule, StageFn, UnaryOp, Var};
 
 pub(super) fn check(program: &Program, facts: &Facts) -> Result<()> {

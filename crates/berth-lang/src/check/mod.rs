@@ -12,7 +12,6 @@ mod legs;
 mod loops;
 mod names;
 mod pair;
-pub(crate) mod place;
 mod pools;
 mod sites;
 mod stale;

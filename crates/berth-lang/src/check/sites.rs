@@ -1,7 +1,7 @@
 //! Every expression of a compiled program, with the place where it stands.
 
-use super::place::Place;
 use crate::error::Result;
+use crate::place::Place;
 use crate::program::{
     Arrive, ClaimKind, Engine, Expr, Hold, Pool, Position, Preempt, Program, Schedule, StageKind,
 };

@@ -3,9 +3,9 @@
 use super::Lowering;
 use super::scope::{Side, dotted};
 use super::types::Type;
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
 use crate::limits::MAX_NAMES;
+use crate::place::Place;
 use crate::program::{Expr, Position, StmtKind, Var};
 use crate::syntax::ast::{self, Declared, Name, Target};
 

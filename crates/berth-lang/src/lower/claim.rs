@@ -2,8 +2,8 @@
 
 use super::Lowering;
 use super::scope::Scope;
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
+use crate::place::Place;
 use crate::program::{Claim, ClaimKind, Expr, Gauge};
 use crate::syntax::ast::{self, Item, Over, Path};
 

@@ -6,8 +6,8 @@ use super::run::plain_run;
 use super::scope::dotted;
 use super::symbols::{CONNECTOR_RECORDS, EngineDeclaration};
 use super::types::fold;
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
+use crate::place::Place;
 use crate::program::{
     BinaryOp, Connector, Demand, Expr, Hold, PoolFn, Position, Ref, Save, Stmt, StmtKind, attribute,
 };

@@ -3,9 +3,9 @@
 use super::Lowering;
 use super::scope::{Inside, Scope};
 use super::symbols::{ENGINE_RECORDS, EngineDeclaration};
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
 use crate::limits::{MAX_EMITS, MAX_PIPELINE_DEPTH};
+use crate::place::Place;
 use crate::program::{
     BinaryOp, Demand, Engine, EngineRecords, Expr, Hold, Register, Schedule, StageKind, Var,
 };

@@ -2,9 +2,9 @@
 
 use super::types::{Type, Typed};
 use super::{Folding, Lowering};
-use crate::check::place::{Misplaced, Place};
 use crate::error::{Error, Result, refuse};
 use crate::limits::MAX_AGGREGATE_TERMS;
+use crate::place::{Misplaced, Place};
 use crate::program::{BinaryOp, Expr, PoolFn, Position, StageFn, Var};
 use crate::syntax::ast::{self, ExprKind, Name, Path};
 use crate::syntax::words::{self, CLAIM_VARIABLES, DISTRIBUTIONS, VARIABLES, meaning};

@@ -3,8 +3,8 @@
 use super::Lowering;
 use super::scope::Binding;
 use super::types::{Type, Typed};
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
+use crate::place::Place;
 use crate::program::{Demand, Expr, Hold, Prefix, Ref, Stmt, StmtKind, attribute};
 use crate::syntax::ast::{self, Clauses, Name};
 

@@ -1,8 +1,8 @@
 //! A pool's options.
 
 use super::Lowering;
-use crate::check::place::Place;
 use crate::error::Result;
+use crate::place::Place;
 use crate::program::{Checkpoints, Offload, Preempt, Spill, Window};
 use crate::syntax::ast::{self, PoolOption};
 

@@ -4,13 +4,13 @@ use super::Lowering;
 use super::expr::unknown;
 use super::scope::dotted;
 use super::types::Resource;
-use crate::check::place::Place;
 use crate::error::{Error, Result, refuse};
+use crate::place::Place;
 use crate::program::{Expr, Position, Ref};
 use crate::syntax::ast::Path;
 
 /// A declaration, and the member that the scope implies, if it does.
-struct Found {
+struct NamedResource {
     declaration: usize,
     implied: Option<Option<Expr>>,
 }
@@ -48,7 +48,7 @@ impl<'a> Lowering<'a> {
     /// A whole array, for `cost(…)`. An index is checked and ignored.
     pub(super) fn resource(&mut self, path: &'a Path<'a>) -> Result<Resource> {
         let indexed = path.index.is_some();
-        if let Some(Found { declaration, .. }) = self.find_pool(path) {
+        if let Some(NamedResource { declaration, .. }) = self.find_pool(path) {
             self.check_same_file(path, self.symbols.pool_declarations[declaration].pool.name.at)?;
             indexed.then(|| self.pool(path)).transpose()?;
             return Ok(Resource::Pool(declaration));
@@ -93,31 +93,37 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn find_pool(&self, path: &Path) -> Option<Found> {
+    fn find_pool(&self, path: &Path) -> Option<NamedResource> {
         if let Some(inside) = self.scope.inside.as_ref().filter(|_| path.field.is_none()) {
             let names_source =
                 inside.entry.and_then(|entry| entry.source).is_some_and(|s| s.text == path.head.text);
             if let Some(source) = inside.source.as_ref().filter(|_| names_source) {
-                return Some(Found { declaration: source.pool.declaration, implied: Some(source.member()) });
+                return Some(NamedResource {
+                    declaration: source.pool.declaration,
+                    implied: Some(source.member()),
+                });
             } else if let Some(&declaration) =
                 self.symbols.pools.get(&dotted(Some(inside.queue), path.head.text, None))
             {
-                return Some(Found { declaration, implied: Some(inside.member.clone()) });
+                return Some(NamedResource { declaration, implied: Some(inside.member.clone()) });
             }
         }
-        self.symbols.pools.get(&path.to_string()).map(|&declaration| Found { declaration, implied: None })
+        self.symbols
+            .pools
+            .get(&path.to_string())
+            .map(|&declaration| NamedResource { declaration, implied: None })
     }
 
-    fn find_stage(&self, path: &Path) -> Option<Found> {
+    fn find_stage(&self, path: &Path) -> Option<NamedResource> {
         let own = self.scope.inside.as_ref().filter(|inside| {
             let is_indexed_in_engine = path.index.is_some() && inside.entry.is_none();
             path.field.is_none() && inside.queue.name.text == path.head.text && !is_indexed_in_engine
         });
         let declaration = *self.symbols.stages.get(&path.to_string())?;
-        Some(Found { declaration, implied: own.map(|inside| inside.member.clone()) })
+        Some(NamedResource { declaration, implied: own.map(|inside| inside.member.clone()) })
     }
 
-    fn member(&mut self, path: &'a Path<'a>, found: Found, size: Option<usize>) -> Result<Ref> {
+    fn member(&mut self, path: &'a Path<'a>, found: NamedResource, size: Option<usize>) -> Result<Ref> {
         let at = path.head.at;
         let member = match (found.implied, &path.index) {
             (Some(_), Some(_)) => refuse!(

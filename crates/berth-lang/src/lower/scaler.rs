@@ -3,8 +3,8 @@
 use super::Lowering;
 use super::scope::Scope;
 use super::types::Resource;
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
+use crate::place::Place;
 use crate::program::{Expr, Ref, Scaler, ScalingRules};
 use crate::syntax::ast::{self, Item, Path};
 

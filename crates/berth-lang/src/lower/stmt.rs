@@ -3,8 +3,8 @@
 use super::Lowering;
 use super::scope::{Scope, Side};
 use super::types::Type;
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
+use crate::place::Place;
 use crate::program::{Expr, Position, Stmt, StmtKind};
 use crate::syntax::ast::{self, ExprKind, Resize, StmtKind as Written};
 

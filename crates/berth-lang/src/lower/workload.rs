@@ -2,9 +2,9 @@
 
 use super::Lowering;
 use super::scope::{Scope, Side};
-use crate::check::place::Place;
 use crate::error::{Result, refuse};
 use crate::limits::MAX_POPULATION;
+use crate::place::Place;
 use crate::program::{Arrive, Expr, Position, TraceFile, Workload, attribute};
 use crate::syntax::ast;
 

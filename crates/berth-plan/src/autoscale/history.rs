@@ -7,7 +7,7 @@ use berth_physics::Replica;
 use serde::{Deserialize, Serialize};
 
 use super::policy::{SCALE_DOWN_WINDOW_S, SCRAPE_INTERVAL_S, SYNC_PERIOD_S, ScalingPolicy};
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::features::Routing;
 use crate::workload::Workload;
 
@@ -84,9 +84,13 @@ fn shares_of_time(
 }
 
 /// In sentences, for a fleet's `assumptions`.
-pub(crate) fn assumptions(deployment: &Deployment, running: &Running, workload: &Workload) -> Vec<String> {
+pub(crate) fn assumptions(
+    deployment: &Deployment,
+    started: &StartedFleet,
+    workload: &Workload,
+) -> Vec<String> {
     let Some(policy) = deployment.features.autoscale else { return Vec::new() };
-    let cold_start_s = policy.cold_start_s_of(&running.serving);
+    let cold_start_s = policy.cold_start_s_of(&started.serving);
     let mut said = Vec::new();
     let mut say = |holds: bool, sentence: String| said.extend(holds.then_some(sentence));
     say(
@@ -103,7 +107,7 @@ pub(crate) fn assumptions(deployment: &Deployment, running: &Running, workload: 
         ),
     );
     say(true, "A new node is always to be had, and costs nothing once its replica has drained.".into());
-    say(running.prefill.is_some(), "Only the replicas that decode are scaled.".into());
+    say(started.prefill.is_some(), "Only the replicas that decode are scaled.".into());
     say(
         deployment.features.routing == Routing::Session && workload.trace.turns.is_some(),
         "Scaling moves about half of the sessions to another replica; a consistent hash moves fewer.".into(),

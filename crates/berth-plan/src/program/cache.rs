@@ -6,7 +6,7 @@ use berth_physics::{Replica, StatePool};
 use super::Source;
 use super::engine::Role;
 use super::text::Text;
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 
 /// SGLang saves a recurrent state this often in a decode (`--mamba-track-interval`).
 const SGLANG_CHECKPOINT_TOKENS: u32 = 256;
@@ -48,10 +48,10 @@ pub(crate) struct Offload {
 
 impl Offload {
     /// That of the replicas that compute prompts, if they offload and the traffic has prefixes to keep.
-    pub(crate) fn of(deployment: &Deployment, running: &Running) -> Option<Self> {
-        let gb = deployment.features.kv_offload_gb.filter(|&gb| gb > 0.0 && running.caches_prefixes)?;
+    pub(crate) fn of(deployment: &Deployment, started: &StartedFleet) -> Option<Self> {
+        let gb = deployment.features.kv_offload_gb.filter(|&gb| gb > 0.0 && started.caches_prefixes)?;
         let silicon = &deployment.prefill.as_ref().unwrap_or(&deployment.serving).silicon;
-        let replica = running.prefill.as_ref().unwrap_or(&running.serving);
+        let replica = started.prefill.as_ref().unwrap_or(&started.serving);
         let nominal_gb_s = match silicon.link {
             Link::Pcie => silicon.link_gb_s,
             _ if silicon.family == "ampere" => PCIE5_NOMINAL_GB_S / 2.0,
@@ -73,13 +73,13 @@ impl CacheTiers {
         let needs_checkpoints = pool.has_state() || pool.window_share > 0.0;
         let resumes =
             features.prefix_caching && replica.settings.schedule != Schedule::NoEvict && !needs_checkpoints;
-        let kept = match (role, source.running.caches_prefixes) {
+        let kept = match (role, source.started.caches_prefixes) {
             (Role::Both | Role::Prefill, true) => Kept::Prefixes {
                 engine: replica.settings.engine.kind,
                 needs_checkpoints,
                 state_pool: (pool.state_pool)
                     .map(|own| StatePool { slots: own.slots * u64::from(pool.ranks), ..own }),
-                offload: Offload::of(source.deployment, source.running),
+                offload: Offload::of(source.deployment, source.started),
             },
             (Role::Both, false) if resumes => Kept::OwnBlocks,
             _ => Kept::Nothing,

@@ -21,18 +21,18 @@ pub(super) struct Pools<'a> {
 
 impl<'a> Pools<'a> {
     pub(super) fn new(source: &'a Source<'a>) -> Self {
-        let Source { deployment, running, .. } = source;
+        let Source { deployment, started, .. } = source;
         let pool = |group: &Group, replica, role| Pool {
             engine: Engine::new(source, replica, role),
             replicas: group.replicas - deployment.features.spare,
             features: &deployment.features,
             workload: source.workload,
         };
-        let prefill = deployment.prefill.as_ref().zip(running.prefill.as_ref());
+        let prefill = deployment.prefill.as_ref().zip(started.prefill.as_ref());
         let role = if prefill.is_some() { Role::Decode } else { Role::Both };
         Self {
             prefill: prefill.map(|(group, replica)| pool(group, replica, Role::Prefill)),
-            serving: pool(&deployment.serving, &running.serving, role),
+            serving: pool(&deployment.serving, &started.serving, role),
         }
     }
 

@@ -21,7 +21,7 @@ mod workload;
 
 use std::path::Path;
 
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::error::{Error, Result, within};
 use crate::fleet::Fleet;
 use crate::workload::Workload;
@@ -38,7 +38,7 @@ pub(crate) const CHOSEN_REPLICA: &str = "j";
 /// A deployment under some traffic, with every step `slowdown` times as long.
 pub(crate) struct Source<'a> {
     pub(crate) deployment: &'a Deployment,
-    pub(crate) running: &'a Running,
+    pub(crate) started: &'a StartedFleet,
     pub(crate) workload: &'a Workload<'a>,
     pub(crate) slowdown: f64,
 }
@@ -69,14 +69,14 @@ impl Source<'_> {
 /// Writes the program that [`replay`](crate::replay) runs, and beside it the requests that it reads.
 pub fn emit_program(deployment: &Deployment, workload: &Workload, slowdown: f64, path: &Path) -> Result<()> {
     workload.check()?;
-    let running = deployment.start(workload)?;
-    let fleet = Fleet::new(deployment, &running, workload);
+    let started = deployment.start(workload)?;
+    let fleet = Fleet::new(deployment, &started, workload);
     let title = format!("{} on {} under {}.", fleet.model, fleet.label(), fleet.serving.settings.engine);
     // A comment ends at a line break.
     let title = title.replace(char::is_control, " ");
     let trace_file = emitted_trace_name(path);
     let text =
-        Source { deployment, running: &running, workload, slowdown }.text(&title, Some(&trace_file))?;
+        Source { deployment, started: &started, workload, slowdown }.text(&title, Some(&trace_file))?;
     let with_prefix = workload
         .shared_prefix_tokens
         .map(|tokens| workload.trace.as_ref().clone().with_common_prefix(tokens));

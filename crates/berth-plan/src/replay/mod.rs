@@ -1,6 +1,5 @@
 //! One fleet on one trace.
 
-mod assumptions;
 mod cache;
 mod samples;
 mod served;
@@ -14,13 +13,12 @@ use berth_traffic::Prefixes;
 use serde::Serialize;
 
 use crate::autoscale::{Autoscaling, ReplicaCounts};
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::error::{Error, Result, within};
 use crate::features::Routing;
 use crate::fleet::Fleet;
 use crate::program::{CHOSEN_PREFILLER, CHOSEN_REPLICA, Offload, Source};
 use crate::workload::Workload;
-pub(crate) use assumptions::cache_assumptions;
 pub use cache::{CacheCurve, CachePoint, CacheSummary};
 use cache::{CacheHistory, Lookup};
 use samples::Rows;
@@ -81,7 +79,7 @@ pub struct Replay {
 
 pub fn replay(deployment: &Deployment, workload: &Workload, options: &ReplayOptions) -> Result<Replay> {
     workload.check()?;
-    replay_running(deployment, &deployment.start(workload)?, workload, options)
+    replay_started(deployment, &deployment.start(workload)?, workload, options)
 }
 
 /// Refuses more requests than a replay has memory for.
@@ -98,9 +96,9 @@ pub fn check_replay_size(requests: u64, shares_prefixes: bool) -> Result<()> {
     )))
 }
 
-pub(crate) fn replay_running(
+pub(crate) fn replay_started(
     deployment: &Deployment,
-    running: &Running,
+    started: &StartedFleet,
     workload: &Workload,
     options: &ReplayOptions,
 ) -> Result<Replay> {
@@ -109,8 +107,8 @@ pub(crate) fn replay_running(
         .map_or(Ok(()), |interval_s| within("the seconds between samples", interval_s, 1e-3..=1e9))?;
     let requests = workload.trace.requests.len();
     check_replay_size(requests as u64, workload.shares_prefixes())?;
-    let program = compile(&Source { deployment, running, workload, slowdown }, horizon_s)?;
-    let prefixes = running.caches_prefixes.then(|| workload.prefixes()).flatten();
+    let program = compile(&Source { deployment, started, workload, slowdown }, horizon_s)?;
+    let prefixes = started.caches_prefixes.then(|| workload.prefixes()).flatten();
     let replicas =
         deployment.serving.replicas + deployment.prefill.as_ref().map_or(0, |group| group.replicas);
     let attribute = |name: &str| program.attributes.iter().position(|other| other == name);
@@ -135,17 +133,17 @@ pub(crate) fn replay_running(
     }
     served.retain(Served::is_answered);
 
-    let serving = Rows::serving(&report, running.serving.pool.capacity);
+    let serving = Rows::serving(&report, started.serving.pool.capacity);
     let prefill =
-        Rows::prefill(&report, running.prefill.as_ref().map_or(0.0, |replica| replica.pool.capacity));
+        Rows::prefill(&report, started.prefill.as_ref().map_or(0.0, |replica| replica.pool.capacity));
     let sample =
         |at: Snapshot| Sample { time_s: at.time, replicas: serving.read(&at), prefill: prefill.read(&at) };
-    let mut fleet = Fleet::new(deployment, running, workload);
+    let mut fleet = Fleet::new(deployment, started, workload);
     let mut summary = Summary::new(&served, workload, &report, &serving);
     if let Some(policy) = deployment.features.autoscale {
         let span_s = summary.warmup_s..summary.end_s();
         let autoscaling =
-            Autoscaling::new(timeline, span_s.clone(), policy.cold_start_s_of(&running.serving));
+            Autoscaling::new(timeline, span_s.clone(), policy.cold_start_s_of(&started.serving));
         fleet.price_hr = autoscaling.price_hr(deployment, span_s);
         summary = summary.autoscaled(autoscaling, policy.max_replicas);
     }
@@ -159,7 +157,7 @@ pub(crate) fn replay_running(
     let mut cache_curve = None;
     if let Some(prefixes) = &prefixes {
         let (pool, keeps_outputs) =
-            (&running.prefill.as_ref().unwrap_or(&running.serving).pool, running.prefill.is_none());
+            (&started.prefill.as_ref().unwrap_or(&started.serving).pool, started.prefill.is_none());
         let history = CacheHistory {
             workload,
             prefixes,
@@ -170,7 +168,7 @@ pub(crate) fn replay_running(
         };
         summary.prefix_cache = Some(history.summary());
         // CPU memory repeats what the accelerator holds, and a cached token takes no room in sliding layers.
-        let units = Offload::of(deployment, running)
+        let units = Offload::of(deployment, started)
             .map_or(pool.capacity, |offload| offload.capacity.max(pool.capacity));
         let tokens = if pool.window_share < 1.0 { units / (1.0 - pool.window_share) } else { units };
         let caches =
@@ -199,15 +197,15 @@ pub(crate) struct Usage {
 /// Runs a fleet for an observer that keeps what it needs and may stop the run.
 pub(crate) fn observe(
     deployment: &Deployment,
-    running: &Running,
+    started: &StartedFleet,
     workload: &Workload,
     slowdown: f64,
     observer: &mut dyn Observer,
 ) -> Result<Usage> {
-    let program = compile(&Source { deployment, running, workload, slowdown }, None)?;
-    let prefixes = running.caches_prefixes.then(|| workload.prefixes()).flatten();
+    let program = compile(&Source { deployment, started, workload, slowdown }, None)?;
+    let prefixes = started.caches_prefixes.then(|| workload.prefixes()).flatten();
     let report = run(&program, workload, prefixes.as_ref(), observer)?;
-    let rows = Rows::serving(&report, running.serving.pool.capacity);
+    let rows = Rows::serving(&report, started.serving.pool.capacity);
     let seats = || rows.seats.iter().map(|&row| &report.pools[row]);
     let peak_kv = rows.kv.iter().map(|&row| report.pools[row].peak_used).fold(0.0, f64::max);
     // A hash of the session may pass a replica over however busy the others are.

@@ -50,7 +50,7 @@ fn look_alike(one: &Deployment, other: &Deployment) -> bool {
 /// Whether two layouts differ at most in how they cut the experts, which seldom changes the price.
 fn is_twin(one: &Bracket<ReplicaCount>, other: &Bracket<ReplicaCount>) -> bool {
     let shape = |bracket: &Bracket<ReplicaCount>| {
-        let settings = &bracket.ladder.family.running.serving.settings;
+        let settings = &bracket.ladder.family.started.serving.settings;
         (settings.tp, settings.pp, settings.dp_attention, bracket.ladder.family.template().features.routing)
     };
     shape(one) == shape(other)
@@ -65,7 +65,7 @@ fn attends_like(bracket: &Bracket<ReplicaCount>, pick: &Candidate) -> bool {
 
 /// A pipeline takes ten times as long to simulate and seldom wins, so it is sized only for want of another layout.
 fn is_pipeline(bracket: &Bracket<ReplicaCount>) -> bool {
-    bracket.ladder.family.running.serving.settings.pp > 1
+    bracket.ladder.family.started.serving.settings.pp > 1
 }
 
 impl<'a> Sizing<'a> {

@@ -88,12 +88,12 @@ impl LimitChoices {
 
     /// Whatever `stated` leaves open.
     pub(super) fn new(stated: BatchLimits, bounds: &Bounds) -> Self {
-        let (replica, demand) = (&bounds.running.serving, bounds.demand);
+        let (replica, demand) = (&bounds.started.serving, bounds.demand);
         let own = &replica.settings;
         let mut budgets = vec![(own.max_num_batched_tokens, stated)];
         // A budget matters only where chunks of prompts share steps with decodes, or ranks divide it.
         let is_chunked = own.schedule != Schedule::PrefillFirst && replica.chunk_tokens().is_finite();
-        if stated.tokens.is_none() && bounds.running.prefill.is_none() && (is_chunked || own.dp_attention) {
+        if stated.tokens.is_none() && bounds.started.prefill.is_none() && (is_chunked || own.dp_attention) {
             for tokens in BUDGETS.map(|tokens| tokens * own.attention_dp()) {
                 // Engines refuse more requests than tokens in a step.
                 let requests = stated.requests.or((tokens < own.max_num_seqs).then_some(tokens));
@@ -136,7 +136,7 @@ impl LimitChoices {
 
     /// The loosest limits, under which a replica carries the most.
     pub(super) fn widest(&self, bounds: &Bounds) -> StepLimits {
-        let own = &bounds.running.serving.settings;
+        let own = &bounds.started.serving.settings;
         let tokens =
             self.budgets.last().and_then(|(_, limits)| limits.tokens).unwrap_or(own.max_num_batched_tokens);
         StepLimits { tokens, requests: own.max_num_seqs }
@@ -144,11 +144,11 @@ impl LimitChoices {
 
     /// The choices that the bounds leave for this many replicas, starting near `hint`. None if they leave none.
     pub(super) fn viable(&self, bounds: &Bounds, replicas: f64, hint: Option<BatchLimits>) -> Option<Self> {
-        let (widest, own) = (self.widest(bounds), &bounds.running.serving.settings);
+        let (widest, own) = (self.widest(bounds), &bounds.started.serving.settings);
         let mut budgets = self.budgets.clone();
         budgets.retain(|&(tokens, _)| {
             let tokens = tokens.min(widest.tokens);
-            let chunk_tokens = if bounds.running.prefill.is_some() { f64::INFINITY } else { tokens.into() };
+            let chunk_tokens = if bounds.started.prefill.is_some() { f64::INFINITY } else { tokens.into() };
             bounds.may_keep_up(replicas, StepLimits { tokens, ..widest })
                 && bounds.worst_idle_overrun(chunk_tokens) <= 1.0
         });

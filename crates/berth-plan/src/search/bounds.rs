@@ -4,7 +4,7 @@
 use berth_physics::{Batch, Replica};
 
 use super::demand::{Demand, Load, TailRequest};
-use crate::deployment::Running;
+use crate::deployment::StartedFleet;
 use crate::target::Metric;
 
 /// The bounds take means where the simulator has distributions, so they rule out only loads above this much more.
@@ -16,7 +16,7 @@ const BISECTIONS: u32 = 15;
 /// One layout under some demand, with every step `slowdown` times as long as predicted.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds<'a> {
-    pub(super) running: &'a Running,
+    pub(super) started: &'a StartedFleet,
     pub(super) demand: &'a Demand,
     pub(super) slowdown: f64,
 }
@@ -39,7 +39,7 @@ enum Packing {
 
 impl Bounds<'_> {
     fn replica(&self) -> &Replica {
-        &self.running.serving
+        &self.started.serving
     }
 
     /// The time of a step with this many decodes of the mean context and this many prompt tokens.
@@ -57,7 +57,7 @@ impl Bounds<'_> {
     /// try the longest step that the TPOT target, the KV cache and the batch limits allow.
     fn sustains(&self, load: Load, limits: StepLimits, packing: Packing) -> bool {
         let replica = self.replica();
-        let prompt_tokens_s = if self.running.prefill.is_some() { 0.0 } else { load.prompt_tokens_s };
+        let prompt_tokens_s = if self.started.prefill.is_some() { 0.0 } else { load.prompt_tokens_s };
         let decodes_s = load.output_tokens_s / self.demand.tokens_per_step;
         if prompt_tokens_s + decodes_s == 0.0 {
             return true;
@@ -127,7 +127,7 @@ impl Bounds<'_> {
     /// The least that a target's percentile can be, as a multiple of its limit, with a replica for each request.
     /// `budget_tokens` is the most prompt tokens in a step.
     pub(super) fn idle_overrun(&self, tail: &TailRequest, budget_tokens: f64) -> f64 {
-        let (decoder, prefiller) = (self.replica(), self.running.prefill.as_ref().unwrap_or(self.replica()));
+        let (decoder, prefiller) = (self.replica(), self.started.prefill.as_ref().unwrap_or(self.replica()));
         let first_token_s = || {
             let whole = Batch { kv_prefill: 0.0, ..prefiller.prefill_batch(1.0, tail.fresh_tokens) };
             let chunks = (tail.fresh_tokens / budget_tokens).floor() / f64::from(prefiller.settings.pp);

@@ -54,13 +54,13 @@ impl Sizing<'_> {
         traffic: &TrialTraffic,
     ) -> Result<Candidate> {
         let (given, Measurement { mut summary, falls_behind }) = (&self.testbed.given.workload, measured);
-        let running = deployment.start(given)?;
+        let started = deployment.start(given)?;
         if traffic.timeline == Timeline::Windows {
             let share_of_time = summary.duration_s / given.trace.duration_s();
             summary = summary.with_rates_times(share_of_time);
         }
         let summary = summary.priced(deployment.price_hr());
-        let bounds = Bounds { running: &running, demand: self.demand, slowdown: 1.0 };
+        let bounds = Bounds { started: &started, demand: self.demand, slowdown: 1.0 };
         let (verdict, reason) = match summary.tightest().filter(|_| !summary.meets_targets()) {
             Some(missed) => (Verdict::Fails, binding_limit(missed, &summary, &bounds)),
             None if passed_at_slow_end => (Verdict::Passes, ""),
@@ -70,7 +70,7 @@ impl Sizing<'_> {
             None => (Verdict::Marginal, "inside the error band, measure it"),
         };
         let sampled = !std::ptr::eq(&traffic.workload.trace, &given.trace);
-        let fleet = Fleet::new(&deployment, &running, given);
+        let fleet = Fleet::new(&deployment, &started, given);
         Ok(Candidate {
             verdict,
             reason: reason.into(),
@@ -84,7 +84,7 @@ impl Sizing<'_> {
 
     /// A short draw of endless traffic may end before the KV cache has filled, which the bounds see.
     fn may_keep_up(&self, deployment: &Deployment, bounds: &Bounds) -> bool {
-        let settings = &bounds.running.serving.settings;
+        let settings = &bounds.started.serving.settings;
         let limits = super::bounds::StepLimits {
             tokens: settings.max_num_batched_tokens,
             requests: settings.max_num_seqs,
@@ -118,7 +118,7 @@ impl Candidate {
 
 /// What keeps a fleet from doing better on this target.
 pub(super) fn binding_limit(missed: &Attainment, summary: &Summary, bounds: &Bounds) -> &'static str {
-    let (target, running) = (&missed.target, bounds.running);
+    let (target, started) = (&missed.target, bounds.started);
     let tail = bounds.demand.tails.iter().find(|tail| tail.target == *target);
     let too_slow_when_idle = tail.is_some_and(|tail| bounds.idle_overrun(tail, f64::INFINITY) > 1.0);
     let cache = summary.prefix_cache.unwrap_or_default();
@@ -130,9 +130,9 @@ pub(super) fn binding_limit(missed: &Attainment, summary: &Summary, bounds: &Bou
         Metric::Tpot if bounds.step_s(summary.peak_running.into(), 0.0) * 1e3 > target.limit_ms => {
             "the batch makes decoding too slow"
         }
-        Metric::Tpot if running.prefill.is_none() => "prefill stalls decoding",
+        Metric::Tpot if started.prefill.is_none() => "prefill stalls decoding",
         _ if summary.peak_kv_usage > FULL_KV => "the KV cache fills up",
-        _ if summary.peak_running >= running.serving.settings.max_num_seqs => {
+        _ if summary.peak_running >= started.serving.settings.max_num_seqs => {
             "requests queue at the batch limit"
         }
         Metric::Ttft => "prompts queue for prefill",

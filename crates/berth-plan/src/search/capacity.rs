@@ -265,11 +265,11 @@ fn limit(sizing: &Sizing, fleet: &Deployment, load_scale: f64) -> Result<String>
     let preview = &sizing.testbed.preview;
     let overloaded = TrialTraffic { workload: preview.workload.scaled(load_scale)?, ..*preview };
     let measured = overloaded.measure_all(std::slice::from_ref(fleet), sizing.runner)?.remove(0);
-    let running = fleet.start(&overloaded.workload)?;
+    let started = fleet.start(&overloaded.workload)?;
     let bounds = super::bounds::Bounds {
-        running: &running,
+        started: &started,
         demand: sizing.demand,
-        slowdown: running.evidence.slowdown(),
+        slowdown: started.evidence.slowdown(),
     };
     Ok(match measured.summary.tightest().filter(|tightest| !tightest.met || !measured.falls_behind) {
         Some(tightest) => {

@@ -152,7 +152,7 @@ impl Batch {
     /// No fleet of this layout can do the batch for less.
     fn least_total_cost(&self, ladder: &ReplicaCount) -> f64 {
         let at_slow_end_s = ladder.least_fraction() * self.requests as f64;
-        let work_s = at_slow_end_s / ladder.family.running.evidence.slowdown();
+        let work_s = at_slow_end_s / ladder.family.started.evidence.slowdown();
         let replicas = ((at_slow_end_s / self.deadline_s).ceil() as u32).clamp(1, *ladder.rungs().end());
         let fleet = ladder.fleet(replicas, ladder.stated_limits());
         fleet.price_hr().unwrap_or(f64::INFINITY)
@@ -168,7 +168,7 @@ impl Batch {
         limits: BatchLimits,
         saturation: Saturation,
     ) -> Result<Candidate> {
-        let (slowdown, spare) = (ladder.family.running.evidence.slowdown(), sizing.job.features.spare);
+        let (slowdown, spare) = (ladder.family.started.evidence.slowdown(), sizing.job.features.spare);
         let work_s = self.requests as f64 / saturation.requests_per_s;
         let duration_s = |serving: u32, slowdown: f64| {
             self.start_up_s + (work_s / f64::from(serving) + saturation.tail_s) * slowdown

@@ -9,14 +9,14 @@ use super::bounds::Bounds;
 use super::demand::Demand;
 use super::judge::Rigour;
 use super::testbed::Testbed;
-use crate::deployment::{Deployment, Group, Running};
+use crate::deployment::{Deployment, Group, StartedFleet};
 use crate::error::Result;
 
 #[derive(Clone)]
 pub(super) struct Family {
     /// With the batch limits that the user stated, and its context settled.
     template: Deployment,
-    pub(super) running: Arc<Running>,
+    pub(super) started: Arc<StartedFleet>,
     pub(super) limits: LimitChoices,
 }
 
@@ -30,10 +30,10 @@ impl Family {
             group.layout.max_model_len = context;
             group.replicas = group.replicas.max(template.features.spare + 1);
         }
-        let running = template.start(&testbed.whole.workload)?;
+        let started = template.start(&testbed.whole.workload)?;
         let stated = BatchLimits::of(&template.serving.layout);
-        let bounds = Bounds { running: &running, demand, slowdown: Rigour::SlowEnd.slowdown(&running) };
-        let limits = match running.serving.settings.engine.kind {
+        let bounds = Bounds { started: &started, demand, slowdown: Rigour::SlowEnd.slowdown(&started) };
+        let limits = match started.serving.settings.engine.kind {
             // Its slots are its batch, and they follow from the context.
             EngineKind::LlamaCpp => LimitChoices::only(stated),
             _ => LimitChoices::new(stated, &bounds).without_budgets_that_cannot_start(|limits| {
@@ -42,7 +42,7 @@ impl Family {
                 template.replica(&group, testbed.longest_tokens).is_ok()
             }),
         };
-        Ok(Self { template, running: Arc::new(running), limits })
+        Ok(Self { template, started: Arc::new(started), limits })
     }
 
     pub(super) fn template(&self) -> &Deployment {
@@ -54,11 +54,11 @@ impl Family {
     }
 
     pub(super) fn is_measured(&self) -> bool {
-        self.running.serving.evidence.is_measured()
+        self.started.serving.evidence.is_measured()
     }
 
     pub(super) fn bounds<'a>(&'a self, demand: &'a Demand, rigour: Rigour) -> Bounds<'a> {
-        Bounds { running: &self.running, demand, slowdown: rigour.slowdown(&self.running) }
+        Bounds { started: &self.started, demand, slowdown: rigour.slowdown(&self.started) }
     }
 
     pub(super) fn fleet(&self, replicas: u32, limits: BatchLimits) -> Deployment {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::backlog::Backlog;
 use super::collapse::Collapse;
 use super::testbed::Timeline;
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::distribution::allowance;
 use crate::error::Result;
 use crate::replay::{self, Served};
@@ -37,9 +37,9 @@ pub(super) enum Rigour {
 }
 
 impl Rigour {
-    pub(super) fn slowdown(self, running: &Running) -> f64 {
+    pub(super) fn slowdown(self, started: &StartedFleet) -> f64 {
         match self {
-            Self::SlowEnd => running.evidence.slowdown(),
+            Self::SlowEnd => started.evidence.slowdown(),
             Self::AsPredicted => 1.0,
         }
     }
@@ -115,7 +115,7 @@ pub(super) struct Run<'a> {
 }
 
 impl Run<'_> {
-    pub(super) fn judge(&self, fleet: &Deployment, running: &Running) -> Result<Outcome> {
+    pub(super) fn judge(&self, fleet: &Deployment, started: &StartedFleet) -> Result<Outcome> {
         let workload = self.workload;
         let hopeless_wait_s = match self.timeline {
             Timeline::Endless { .. } if workload.concurrency.is_none() => {
@@ -136,7 +136,7 @@ impl Run<'_> {
             has_seen_all: false,
             shortfall: None,
         };
-        let usage = replay::observe(fleet, running, workload, self.rigour.slowdown(running), &mut judge)?;
+        let usage = replay::observe(fleet, started, workload, self.rigour.slowdown(started), &mut judge)?;
 
         let requests = workload.trace.requests.len();
         let shortfall = judge.shortfall.or_else(|| {

@@ -40,7 +40,7 @@ impl Cost {
             // Equal prices stay equal, in whatever order they were multiplied.
             objective: (objective * 1e6).round() / 1e6,
             chips: fleet.chips(),
-            slowdown: family.running.evidence.slowdown(),
+            slowdown: family.started.evidence.slowdown(),
             router: ROUTERS.iter().position(|&router| router == fleet.features.routing).unwrap_or(0),
         }
     }

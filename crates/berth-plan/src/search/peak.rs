@@ -3,7 +3,7 @@
 use super::judge::{Outcome, Rigour, Run, allowed_misses};
 use super::testbed::Timeline;
 use super::windows::token_rate;
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::error::Result;
 use crate::workload::Workload;
 
@@ -33,17 +33,17 @@ impl<'a> PeakFirst<'a> {
         Self { whole, peak: has_a_peak.then(|| peak(workload)) }
     }
 
-    pub(super) fn judge(&self, fleet: &Deployment, running: &Running) -> Result<Outcome> {
+    pub(super) fn judge(&self, fleet: &Deployment, started: &StartedFleet) -> Result<Outcome> {
         // An autoscaler would meet the peak with its least replicas, which says nothing of the whole trace.
         if let Some(workload) = self.peak.as_ref().filter(|_| fleet.features.autoscale.is_none()) {
             let most_misses =
                 self.whole.most_misses.iter().map(|most| most * MARGIN_FACTOR + MARGIN_REQUESTS).collect();
-            let outcome = Run { workload, most_misses, is_peak: true, ..self.whole }.judge(fleet, running)?;
+            let outcome = Run { workload, most_misses, is_peak: true, ..self.whole }.judge(fleet, started)?;
             if !outcome.met_targets() {
                 return Ok(Outcome { progress: outcome.progress / 2.0, ..outcome });
             }
         }
-        let outcome = self.whole.judge(fleet, running)?;
+        let outcome = self.whole.judge(fleet, started)?;
         // Getting through the peak counts as half of the way.
         Ok(Outcome {
             progress: if self.peak.is_some() { 0.5 + outcome.progress / 2.0 } else { outcome.progress },
@@ -85,8 +85,8 @@ mod tests {
         let peak_first = PeakFirst::new(&workload, Timeline::Recorded, Rigour::SlowEnd);
         let judged = [1, 2, 3, 5].map(|replicas| {
             let fleet = one.with_replicas(replicas);
-            let running = fleet.start(&workload).unwrap();
-            (peak_first.judge(&fleet, &running).unwrap(), peak_first.whole.judge(&fleet, &running).unwrap())
+            let started = fleet.start(&workload).unwrap();
+            (peak_first.judge(&fleet, &started).unwrap(), peak_first.whole.judge(&fleet, &started).unwrap())
         });
         assert!(judged.iter().all(|(quick, whole)| quick.met_targets() == whole.met_targets()), "{judged:?}");
         assert!(judged[0].0.progress < 0.5 && judged[0].1.progress > 0.7, "{judged:?}");

@@ -23,9 +23,9 @@ pub(super) struct Saturation {
 /// The workload's requests, repeated if need be, from enough clients to keep a replica's batch full.
 pub(super) fn saturating<'a>(replica: &Deployment, workload: &Workload<'a>) -> Result<Workload<'a>> {
     let lengths = workload.trace.summary();
-    let running = replica.start(workload)?.serving;
+    let started = replica.start(workload)?.serving;
     // Short requests and shared prefixes let more run than the mean length suggests.
-    let fitting = running
+    let fitting = started
         .requests_that_fit((lengths.prompt_tokens.mean + lengths.output_tokens.mean) / 2.0)
         .max(1) as usize;
     let count = (BATCHES * fitting).clamp(REQUESTS.0, REQUESTS.1);

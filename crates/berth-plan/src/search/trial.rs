@@ -155,7 +155,7 @@ impl Trial {
                     // A larger budget takes memory from the cache, and may leave too little to start.
                     fleet
                         .start(workload)
-                        .map_or(Ok(Outcome::NOT_RUN), |running| judge.judge(&fleet, &running))
+                        .map_or(Ok(Outcome::NOT_RUN), |started| judge.judge(&fleet, &started))
                 })?;
                 let judgement = Judgement {
                     limits,

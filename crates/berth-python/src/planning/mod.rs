@@ -58,9 +58,9 @@ fn run<T: Send>(
 }
 
 /// The answer, the saved plan if there is a pick, and the page.
-type Found = ((String, String), Option<String>, String);
+type PlanParts = ((String, String), Option<String>, String);
 
-fn search(command: Command, options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
+fn search(command: Command, options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<PlanParts> {
     let (py, mut keywords) = (options.py(), Keywords::new(options));
     let files = PlanFiles {
         out: keywords.take("out")?,
@@ -76,12 +76,12 @@ fn search(command: Command, options: Bound<'_, PyDict>, spread: Option<Object<'_
 }
 
 #[pyfunction]
-fn plan(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
+fn plan(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<PlanParts> {
     search(Command::Plan, options, spread)
 }
 
 #[pyfunction]
-fn capacity(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<Found> {
+fn capacity(options: Bound<'_, PyDict>, spread: Option<Object<'_>>) -> PyResult<PlanParts> {
     search(Command::Capacity, options, spread)
 }
 

@@ -5,7 +5,7 @@ use berth_lang::program::{Prefix, Publish};
 use super::eviction;
 use crate::error::Result;
 use crate::state::World;
-use crate::state::blocks::{Blocks, Found};
+use crate::state::blocks::{Blocks, PrefixMatch};
 use crate::state::cache::{Chain, Segment};
 use crate::state::calendar::Event;
 use crate::state::footprint::Footprint;
@@ -19,10 +19,10 @@ fn with_segments<T>(chain: &Chain, serial: u64, read: impl FnOnce(&[Segment]) ->
 }
 
 /// What a chain finds in the pool itself, and in its offload.
-pub(crate) fn find(pool: &Pool<'_>, chain: &Chain, serial: u64, limit: f64) -> [Found; 2] {
+pub(crate) fn find(pool: &Pool<'_>, chain: &Chain, serial: u64, limit: f64) -> [PrefixMatch; 2] {
     let tiers = [pool.blocks(), pool.offload.as_ref().map(|offload| &offload.blocks)];
     with_segments(chain, serial, |segments| {
-        tiers.map(|blocks| blocks.map_or_else(Found::default, |blocks| blocks.find(segments, limit)))
+        tiers.map(|blocks| blocks.map_or_else(PrefixMatch::default, |blocks| blocks.find(segments, limit)))
     })
 }
 

@@ -48,7 +48,7 @@ impl Node {
 
 /// How far a chain can be followed.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Found {
+pub(crate) struct PrefixMatch {
     /// The whole blocks that are cached.
     pub(crate) matched: f64,
     /// How much of that a hold can start from: with a window or state, only up to a checkpoint.
@@ -121,7 +121,7 @@ impl Blocks {
     }
 
     /// What a hold that reads at most `limit` tokens would find.
-    pub(crate) fn find(&self, chain: &[Segment], limit: f64) -> Found {
+    pub(crate) fn find(&self, chain: &[Segment], limit: f64) -> PrefixMatch {
         let (mut matched, mut checkpoint, mut pinned) = (0.0, 0.0, 0.0);
         for (id, end) in self.path(chain) {
             let node = &self.nodes[id as usize];
@@ -133,7 +133,7 @@ impl Blocks {
             checkpoint = node.checkpoints[..reachable].last().map_or(checkpoint, |&(position, _)| position);
         }
         let matched = self.shape.down(matched.min(limit));
-        Found {
+        PrefixMatch {
             matched,
             resumable: if self.shape.needs_checkpoints() { checkpoint } else { matched },
             pinned,

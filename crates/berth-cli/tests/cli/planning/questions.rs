@@ -49,6 +49,12 @@ fn the_capacity_of_a_plan_is_that_of_its_pick_whatever_else_it_searched() {
 }
 
 #[test]
+fn the_capacity_for_sessions_counts_the_users_who_pause() {
+    let found = ask("capacity", "--tp 1 --gpus 1 --turns 3 --think 20s --ttft p90:1s");
+    assert!(number(&found["users"]) > 10.0 * number(&found["max_rate_rps"]), "{found}");
+}
+
+#[test]
 fn gpus_that_cannot_meet_a_target_say_which_limit_binds() {
     assert!(
         without_an_answer(&format!("capacity {SHAPE} --gpus 1 --tpot 1ms"))

@@ -124,7 +124,7 @@ struct Choice<'a> {
 }
 
 /// An autoscaled fleet that passes.
-struct Found {
+struct PassingPolicy {
     candidate: Candidate,
     worst_hour: WorstHour,
     /// How many stretches stood for the traffic, if it was not replayed whole.
@@ -172,7 +172,7 @@ impl Sizing<'_> {
         };
         let found = self.cheapest_policy(search, &choices)?;
 
-        let saving_of = |found: &Found| 1.0 - found.candidate.price_hr() / fixed.price_hr();
+        let saving_of = |found: &PassingPolicy| 1.0 - found.candidate.price_hr() / fixed.price_hr();
         let saving = found.as_ref().map(saving_of).filter(|&saving| saving >= LEAST_SAVING);
         let reason = match &found {
             _ if saving.is_some() => None,
@@ -268,7 +268,7 @@ impl Sizing<'_> {
         search.replicas.clone().unwrap_or(1..=self.job.limits.max_replicas)
     }
 
-    fn cheapest_policy(&self, search: &PolicySearch, choices: &[Choice]) -> Result<Option<Found>> {
+    fn cheapest_policy(&self, search: &PolicySearch, choices: &[Choice]) -> Result<Option<PassingPolicy>> {
         let given = &self.testbed.given;
         let is_short = given.requests() <= SHORT_TRAFFIC_REQUESTS && given.workload.undrawn_curve.is_none();
         let wanted = match given.workload.undrawn_curve {
@@ -276,7 +276,7 @@ impl Sizing<'_> {
             None if is_short => CHOICES_FOR_SHORT_TRAFFIC,
             None => CHOICES_FOR_LONG_TRAFFIC,
         };
-        let mut best: Option<(Found, &Choice)> = None;
+        let mut best: Option<(PassingPolicy, &Choice)> = None;
         let mut tried = 0;
         for choice in choices {
             match &best {
@@ -316,7 +316,7 @@ impl Sizing<'_> {
         search: &PolicySearch,
         choice: &Choice,
         is_short: bool,
-    ) -> Result<Option<Found>> {
+    ) -> Result<Option<PassingPolicy>> {
         let given = &self.testbed.given;
         let is_sampled = given.workload.undrawn_curve.is_some();
         let stretches = Stretches::new(&given.workload, &choice.forecast, self.runner);
@@ -361,7 +361,7 @@ impl Sizing<'_> {
                     deployment,
                 };
                 let stretches = is_sampled.then(|| stretches.count());
-                return Ok(Some(Found { candidate, worst_hour: survey.worst_hour, stretches }));
+                return Ok(Some(PassingPolicy { candidate, worst_hour: survey.worst_hour, stretches }));
             }
         }
         Ok(None)

@@ -39,9 +39,9 @@ pub struct WorstHour {
 
 impl Survey {
     pub(in crate::search) fn of(fleet: &Deployment, workload: &Workload, rigour: Rigour) -> Result<Self> {
-        let running = fleet.start(workload)?;
-        let options = ReplayOptions { slowdown: rigour.slowdown(&running), ..ReplayOptions::default() };
-        let replay = replay::replay_running(fleet, &running, workload, &options)?;
+        let started = fleet.start(workload)?;
+        let options = ReplayOptions { slowdown: rigour.slowdown(&started), ..ReplayOptions::default() };
+        let replay = replay::replay_started(fleet, &started, workload, &options)?;
         let (served, unanswered) = (&replay.served, replay.summary.requests - replay.summary.completed);
         let missed_share = |target: &Target| {
             let latencies_ms = || served.iter().filter_map(|served| served.latency_ms(target.metric));

@@ -1,6 +1,6 @@
 //! What a replay takes for granted about sessions, caches and routers.
 
-use crate::deployment::{Deployment, Running};
+use crate::deployment::{Deployment, StartedFleet};
 use crate::features::Routing;
 use crate::program::Offload;
 use crate::workload::Workload;
@@ -8,10 +8,10 @@ use crate::workload::Workload;
 /// In sentences, for a fleet's `assumptions`.
 pub(crate) fn cache_assumptions(
     deployment: &Deployment,
-    running: &Running,
+    started: &StartedFleet,
     workload: &Workload,
 ) -> Vec<String> {
-    let (features, trace, caches) = (&deployment.features, &workload.trace, running.caches_prefixes);
+    let (features, trace, caches) = (&deployment.features, &workload.trace, started.caches_prefixes);
     let mut said = Vec::new();
     let mut say = |holds: bool, sentence: &str| said.extend(holds.then(|| sentence.to_owned()));
     let has_logged_hits =
@@ -21,7 +21,7 @@ pub(crate) fn cache_assumptions(
         "Where the trace shows nothing better, its logged cached tokens are taken as hits on any replica, \
          whatever the size of its cache.",
     );
-    let pool = &running.prefill.as_ref().unwrap_or(&running.serving).pool;
+    let pool = &started.prefill.as_ref().unwrap_or(&started.serving).pool;
     say(
         caches && (pool.has_state() || pool.window_share > 0.0),
         "This model's sliding or recurrent layers reuse a prefix only up to a saved checkpoint.",
@@ -44,7 +44,7 @@ pub(crate) fn cache_assumptions(
         workload.has_priorities(),
         "The engine admits and preempts by priority, which each request must carry.",
     );
-    if let Some(Offload { link_gb_s, .. }) = Offload::of(deployment, running) {
+    if let Some(Offload { link_gb_s, .. }) = Offload::of(deployment, started) {
         say(
             true,
             &format!(
