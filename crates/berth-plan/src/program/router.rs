@@ -85,7 +85,7 @@ impl Router<'_> {
             }
             Routing::LeastLoad => {
                 out.line("// Least load.");
-                out.line(format!("choose {member} in {ready} by ({load});"));
+                out.line(format!("choose {member} in {ready} by ({load}{});", self.tie_breaker(member)));
             }
             Routing::Session => {
                 out.line("// A session's id is hashed to a replica, whatever the load.");
@@ -103,6 +103,16 @@ impl Router<'_> {
         format!("holders({0}[{member}].seats) + queued({0}[{member}].seats)", self.queue)
     }
 
+    /// A second key for `choose`, by which equal replicas take turns. Giving every tie to the first would gather
+    /// a light load on it, and its cache would get hits that no real fleet does. Without shared prefixes, equal
+    /// replicas are alike.
+    fn tie_breaker(&self, member: &str) -> String {
+        match self.cache.shares_prefixes() {
+            true => format!(", {member} < serial - floor(serial, {})", self.ready),
+            false => String::new(),
+        }
+    }
+
     /// The prompt tokens that a replica has cached, with those in CPU memory at this credit.
     fn cached(&self, member: &str, cpu_credit: f64) -> String {
         let kv = format!("{}[{member}].kv", self.queue);
@@ -118,7 +128,8 @@ impl Router<'_> {
             "// Cache affinity: a prompt that is wholly cached outweighs {AFFINITY_REQUESTS} requests of load."
         ));
         out.line(format!("choose {member} in {} by ({}", self.ready, self.load(member)));
-        out.line(format!("  - {AFFINITY_REQUESTS} * ({}) / new);", self.cached(member, 1.0)));
+        let cached = self.cached(member, 1.0);
+        out.line(format!("  - {AFFINITY_REQUESTS} * ({cached}) / new{});", self.tie_breaker(member)));
     }
 
     fn write_sglang(&self, out: &mut Text, member: &str) {
@@ -126,7 +137,7 @@ impl Router<'_> {
         out.line(
             "// SGLang's router takes the longest match, unless that is short or the loads are far apart.",
         );
-        out.line(format!("choose {member} in {ready} by ({least});"));
+        out.line(format!("choose {member} in {ready} by ({least}{});", self.tie_breaker(member)));
         out.line(format!("choose busiest in {ready} by (-({most}));"));
         out.line(format!("set least_load = {least};\nset most_load = {most};"));
         let is_balanced = format!(
@@ -145,6 +156,7 @@ impl Router<'_> {
         let Self { queue, ready, .. } = self;
         let (waiting, kv) =
             (|member: &str| format!("queued({queue}[{member}].seats)"), format!("{queue}[{member}].kv"));
+        let tie_breaker = self.tie_breaker(member);
         write_gateway(out);
         out.line("// llm-d takes the highest score of prefix match, short queue and free KV.");
         out.line(format!("choose shortest in {ready} by ({});", waiting("shortest")));
@@ -158,7 +170,7 @@ impl Router<'_> {
             waiting("longest"),
             waiting(member)
         ));
-        out.line(format!("  + {LLM_D_KV_WEIGHT} * free({kv}) / (free({kv}) + used({kv}))));"));
+        out.line(format!("  + {LLM_D_KV_WEIGHT} * free({kv}) / (free({kv}) + used({kv}))){tie_breaker});"));
         write_recording(out, member);
     }
 
@@ -170,7 +182,11 @@ impl Router<'_> {
         out.line(format!(
             "choose {member} in {ready} by (backlog({queue}[{member}]) + used({queue}[{member}].kv)"
         ));
-        out.line(format!("  + new - ({}));", self.cached(member, DYNAMO_CPU_CREDIT)));
+        out.line(format!(
+            "  + new - ({}){});",
+            self.cached(member, DYNAMO_CPU_CREDIT),
+            self.tie_breaker(member)
+        ));
     }
 }
 

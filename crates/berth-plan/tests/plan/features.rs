@@ -67,7 +67,7 @@ fn routing_decides_who_finds_a_cached_prompt() {
     turns.requests[1].arrival_s = 0.0;
     for (routing, replicas, hits) in [
         (Routing::RoundRobin, [0, 1, 0, 1], [0, 0, 0, 512]),
-        (Routing::LeastLoad, [0, 1, 0, 0], [0, 0, 0, 1024]),
+        (Routing::LeastLoad, [0, 1, 0, 1], [0, 0, 0, 512]),
         (Routing::CacheAffinity, [0, 1, 1, 1], [0, 0, 512, 1024]),
     ] {
         let mut fleet = llama();

@@ -45,6 +45,17 @@ fn every_router_that_knows_sessions_or_caches_keeps_the_hits() {
 }
 
 #[test]
+fn idle_replicas_take_turns_so_a_light_load_does_not_gather_in_one_cache() {
+    // Each request ends before the next comes, so every choice by load is a tie.
+    let hits = |routing| account(&fleet(4, routing), &nine_sessions()).0;
+    assert_near(hits(Routing::LeastLoad), hits(Routing::RoundRobin), 1e-9);
+    for routing in Routing::all().filter(|routing| routing.is_cache_aware()) {
+        let served = play(&fleet(4, routing), &nine_sessions()).served;
+        assert!((0..4).all(|replica| served.iter().any(|request| request.replica == replica)), "{routing}");
+    }
+}
+
+#[test]
 fn sglangs_router_follows_a_common_prompt_until_a_replica_is_64_ahead() {
     let crowd = burst(100, 1000, 500).with_common_prefix(500);
     let on_second =
