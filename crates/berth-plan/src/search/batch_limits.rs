@@ -19,6 +19,8 @@ use crate::error::Result;
 const BUDGETS: [u32; 11] = [256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192];
 /// The caps that are tried leave these shares of the TPOT target to the decodes, and the rest to prompts.
 const DECODE_SHARES: [f64; 4] = [0.9, 0.75, 0.6, 0.45];
+/// Where prompts are long and answers short, each request in a batch stalls the others, and a tiny batch can be best.
+const SMALL_CAPS: [u32; 8] = [1, 2, 3, 4, 6, 8, 12, 16];
 /// One more cap fills this much of the KV cache with requests of the mean length, which avoids preemption.
 const KV_SHARE: f64 = 0.9;
 /// How far a run must have got to be worth repeating with another budget, by the number of untried budgets beside
@@ -110,21 +112,8 @@ impl LimitChoices {
         let protects = |&&(tokens, _): &&(u32, _)| bounds.step_s(1.0, tokens.into()) <= demand.longest_step_s;
         let protective_tokens = budgets.iter().rfind(protects).unwrap_or(&budgets[0]).0;
 
-        let mut request_caps = Vec::new();
-        if stated.requests.is_none() && demand.longest_step_s.is_finite() {
-            let fitting = replica.requests_that_fit(demand.mean_context) as u32;
-            let counts: Vec<u32> = (1..16).chain((16..=own.max_num_seqs).step_by(8)).collect();
-            for share in DECODE_SHARES {
-                let within = counts.partition_point(|&count| {
-                    bounds.step_s(count.into(), 0.0) <= share * demand.longest_step_s
-                });
-                request_caps.extend(counts[..within].last());
-            }
-            request_caps.push((f64::from(fitting) * KV_SHARE) as u32);
-            request_caps.retain(|&cap| 0 < cap && cap < own.max_num_seqs);
-            request_caps.sort_unstable_by(|a, b| b.cmp(a));
-            request_caps.dedup();
-        }
+        let may_cap = stated.requests.is_none() && demand.longest_step_s.is_finite();
+        let request_caps = if may_cap { request_caps(bounds) } else { Vec::new() };
         Self { first: budgets.len() - 1, budgets, protective_tokens, request_caps }
     }
 
@@ -189,22 +178,34 @@ impl LimitChoices {
         closest.had_idle_replica = tried.values().all(|outcome| outcome.had_idle_replica);
         let mut best = (self.budgets[index].1, closest);
 
-        // Where tokens came too slowly while requests had time to spare, a smaller batch may do.
-        let uncapped = tried.iter().find(|(_, outcome)| has_time_to_spare(outcome));
-        let Some((&index, uncapped)) = uncapped.filter(|_| effort == Effort::Thorough) else {
+        if effort == Effort::Quick {
             return Ok(best);
-        };
-        let (tokens, limits) = self.budgets[index];
-        // The smallest cap goes first, because if tokens come too slowly even under that one, no cap helps.
-        for &cap in
-            self.request_caps.iter().rev().filter(|&&cap| cap < uncapped.peak_running && cap <= tokens)
+        }
+        // Where tokens came too slowly while requests had time to spare, a smaller batch may do. The smallest such
+        // budget protects decodes best, and the largest makes most of the few places in the batch.
+        let mut with_time_to_spare = tried.iter().filter(|(_, outcome)| has_time_to_spare(outcome));
+        for (&index, uncapped) in with_time_to_spare.next().into_iter().chain(with_time_to_spare.next_back())
         {
-            let limits = BatchLimits { requests: Some(cap), ..limits };
-            let outcome = run(limits)?;
-            if outcome.met_targets() || outcome.progress > best.1.progress {
-                best = (limits, outcome);
+            let (tokens, limits) = self.budgets[index];
+            let mut a_cap_protects_decodes = false;
+            // The smallest cap goes first, because if tokens come too slowly even under that one, no cap helps.
+            for &cap in
+                self.request_caps.iter().rev().filter(|&&cap| cap < uncapped.peak_running && cap <= tokens)
+            {
+                let limits = BatchLimits { requests: Some(cap), ..limits };
+                let outcome = run(limits)?;
+                if outcome.met_targets() {
+                    return Ok((limits, outcome));
+                }
+                if outcome.progress > best.1.progress {
+                    best = (limits, outcome);
+                }
+                if !only_waited(&outcome) {
+                    break;
+                }
+                a_cap_protects_decodes = true;
             }
-            if !only_waited(&outcome) {
+            if !a_cap_protects_decodes {
                 break;
             }
         }
@@ -265,6 +266,26 @@ impl LimitChoices {
         let needed = NEAR_MISS_PROGRESS[widest.len().checked_sub(1)?.min(NEAR_MISS_PROGRESS.len() - 1)];
         (outcome.progress >= needed).then(|| widest.start.midpoint(widest.end - 1))
     }
+}
+
+/// The caps on the requests in a step that may bring tokens within the TPOT target, descending.
+fn request_caps(bounds: &Bounds) -> Vec<u32> {
+    let (replica, demand) = (&bounds.started.serving, bounds.demand);
+    let own_cap = replica.settings.max_num_seqs;
+    let counts: Vec<u32> = (1..16).chain((16..=own_cap).step_by(8)).collect();
+    let largest_within = |share: f64| {
+        let within = counts
+            .partition_point(|&count| bounds.step_s(count.into(), 0.0) <= share * demand.longest_step_s);
+        counts[..within].last().copied()
+    };
+    let mut caps = Vec::from_iter(DECODE_SHARES.into_iter().filter_map(largest_within));
+    let smallest = caps.last().copied().unwrap_or(own_cap);
+    caps.extend(SMALL_CAPS.into_iter().filter(|&cap| cap < smallest));
+    caps.push((f64::from(replica.requests_that_fit(demand.mean_context) as u32) * KV_SHARE) as u32);
+    caps.retain(|&cap| 0 < cap && cap < own_cap);
+    caps.sort_unstable_by(|a, b| b.cmp(a));
+    caps.dedup();
+    caps
 }
 
 /// The next budget above one under which requests only waited too long, if under a larger one they only decoded

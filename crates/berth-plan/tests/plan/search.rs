@@ -145,11 +145,26 @@ fn each_hour_gets_the_replicas_that_its_bursts_need() {
 }
 
 #[test]
+fn a_looser_target_costs_no_more_where_only_a_tiny_batch_keeps_prompts_from_stalling_decodes() {
+    let trace = poisson(4.0, 6000, 30, 200);
+    let prices = ["9ms", "10ms", "11ms", "12ms", "14ms", "18ms", "24ms"].map(|tpot| {
+        plan(&job(&["h100-sxm"]), &workload(&trace, "3s", tpot), &Threads)
+            .unwrap()
+            .pick
+            .unwrap()
+            .fleet
+            .price_hr
+    });
+    assert!(prices.is_sorted_by(|tighter, looser| tighter >= looser), "{prices:?}");
+}
+
+#[test]
 fn a_split_wins_where_any_prompt_would_stall_decoding_too_long() {
     let trace = poisson(4.0, 6000, 30, 200);
     let mut job = job(&["h100-sxm"]);
     job.limits.disaggregation = true;
-    job.layout.max_num_batched_tokens = Some(8192);
+    // With smaller limits, a replica could keep prompts out of its decodes' way.
+    (job.layout.max_num_batched_tokens, job.layout.max_num_seqs) = (Some(8192), Some(256));
     let compared = |tpot| plan(&job, &workload(&trace, "3s", tpot), &Threads).unwrap();
     let (tight, loose) = (compared("11ms"), compared("1s"));
     assert!(tight.disaggregation.unwrap().split_wins && tight.pick.unwrap().fleet.prefill.is_some());
