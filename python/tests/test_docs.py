@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(sh|python|serq)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
+OUTPUT = re.compile(r"^```sh\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)```$", re.MULTILINE)
+
 
 def examples(page):
     return FENCE.findall(page.read_text(encoding="utf-8"))
@@ -20,7 +22,10 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    """A page's examples run in order in one folder, and its Python shares one namespace."""
+    """A page's examples run in order in one folder, and its Python shares one namespace.
+
+    A block of text that follows a shell example shows lines of its output.
+    """
     for folder in ("examples", "tests", "tutorials"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -35,11 +40,15 @@ def test_examples_run(page, tmp_path):
     if script:
         (tmp_path / "page.py").write_text(script, encoding="utf-8")
         commands.append(([sys.executable, "page.py"], ""))
+    printed = ""
     for command, text in commands:
         done = subprocess.run(
             command, check=False, input=text, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, f"{text or command[-1]}\n{done.stderr}"
+        printed += done.stdout + done.stderr
+    shown = "".join(OUTPUT.findall(page.read_text(encoding="utf-8"))).splitlines()
+    assert [line for line in shown if line.removesuffix("…").strip() not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

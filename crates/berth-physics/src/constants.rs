@@ -74,6 +74,7 @@ constants! {
     HandoverMs "handover_ms",
     GatherSteps "gather_steps",
     SlowFrontEndMs "slow_front_end_ms",
+    Fp8AttentionGain "fp8_attention_gain",
 }
 
 impl Constant {
@@ -90,7 +91,7 @@ impl Constant {
             BandwidthEfficiency | FourBitReadSpeed | ComputeEfficiency | AttentionSpeed | ExpertSpeed
             | RoutingSpread | LinkEfficiency | PcieEfficiency => (1e-5, 1.0),
             WeightOnlySpeed => (1e-5, 1.0),
-            LowPrecisionGain | ComputeOverlap | GraphLaunchShare => (0.0, 1.0),
+            LowPrecisionGain | Fp8AttentionGain | ComputeOverlap | GraphLaunchShare => (0.0, 1.0),
             ReadFactor | ComputeFactor | KvReadSpeed | LatentDecodeSpeed | VendorKernelFactor => (1e-4, 1e4),
             GraphTokens => (1.0, 1e7),
             _ => (0.0, 1e7),

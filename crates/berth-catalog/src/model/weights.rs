@@ -60,6 +60,10 @@ impl Coverage {
         embedding: 0.0,
     };
 
+    pub fn is_only_routed_experts(&self) -> bool {
+        self.attention + self.recurrent + self.mlp + self.shared_experts == 0.0
+    }
+
     /// How many of the model's parameters this covers.
     pub(crate) fn params_of(&self, model: &Model) -> f64 {
         let params = &model.params;

@@ -68,7 +68,7 @@ impl StepCost {
         let bytes_s = h.bytes_s * c[BandwidthEfficiency];
         let kv_bytes_s = (bytes_s * c[KvReadSpeed]).min(h.bytes_s);
         let flops_s = h.flops_s * c[ComputeEfficiency];
-        let attention_flops_s = flops_s * c[AttentionSpeed];
+        let attention_flops_s = flops_s * c[AttentionSpeed] * h.attention_ratio.powf(c[Fp8AttentionGain]);
         // The time for one token to pass through some weights.
         let token_s = |part: WeightPart, products: Products| {
             let speedup = products.low_precision_ratio.powf(c[LowPrecisionGain]);

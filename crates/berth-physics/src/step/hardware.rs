@@ -39,6 +39,8 @@ pub(crate) struct Hardware {
     pub(super) bytes_s: f64,
     /// The 16-bit rate.
     pub(super) flops_s: f64,
+    /// How many times faster than in 16 bits the chip multiplies in the KV cache's type.
+    pub(super) attention_ratio: f64,
     pub(super) dense_products: Products,
     pub(super) expert_products: Products,
 }
@@ -53,10 +55,33 @@ pub(super) struct Products {
 }
 
 impl Products {
-    fn of(model: &Model, silicon: &Silicon, arithmetic: Dtype) -> Self {
-        let ratio = silicon.peak_flops(arithmetic) / silicon.peak_flops(model.dtype);
-        Self { low_precision_ratio: ratio.max(1.0), unpacks: model.quantization.is_some() && ratio <= 1.0 }
+    /// Outside the routed experts.
+    fn dense(model: &Model, silicon: &Silicon) -> Self {
+        let is_quantized = model.quantizations().any(|format| !format.covers.is_only_routed_experts());
+        Self::of(model, silicon, model.weights().arithmetic, is_quantized)
     }
+
+    /// A checkpoint that has MXFP4 only in its routed experts, as gpt-oss does, was not trained with 4-bit
+    /// activations. Chips that take its weights as they are multiply them by 8-bit ones, at the FP8 rate.
+    fn experts(model: &Model, silicon: &Silicon) -> Self {
+        let has_wider_activations = (model.quantizations())
+            .any(|format| format.dtype == Dtype::Mxfp4 && format.covers.is_only_routed_experts());
+        let arithmetic = match silicon.fp4_tflops {
+            Some(_) if has_wider_activations => Dtype::Fp8,
+            _ => model.weights().expert_arithmetic,
+        };
+        Self::of(model, silicon, arithmetic, model.quantization.is_some())
+    }
+
+    fn of(model: &Model, silicon: &Silicon, arithmetic: Dtype, is_quantized: bool) -> Self {
+        let low_precision_ratio = low_precision_ratio(model, silicon, arithmetic);
+        Self { low_precision_ratio, unpacks: is_quantized && low_precision_ratio == 1.0 }
+    }
+}
+
+/// How many times faster the chip multiplies in `arithmetic` than in the model's 16-bit type.
+fn low_precision_ratio(model: &Model, silicon: &Silicon, arithmetic: Dtype) -> f64 {
+    (silicon.peak_flops(arithmetic) / silicon.peak_flops(model.dtype)).max(1.0)
 }
 
 /// What a step asks of the whole replica.
@@ -83,7 +108,6 @@ impl Hardware {
     pub(crate) fn of(model: &Model, silicon: &Silicon, settings: &Settings, pool: &KvPool) -> Self {
         let attention = &model.attention;
         let attention_layers = f64::from(attention.layers());
-        let weights = model.weights();
         Self {
             shard: Shard::of(model, settings),
             fabric: Fabric::of(silicon, settings),
@@ -115,8 +139,9 @@ impl Hardware {
             rank_tokens: f64::from(settings.chunk_tokens()),
             bytes_s: silicon.bandwidth_bytes_s(),
             flops_s: silicon.peak_flops(model.dtype),
-            dense_products: Products::of(model, silicon, weights.arithmetic),
-            expert_products: Products::of(model, silicon, weights.expert_arithmetic),
+            attention_ratio: low_precision_ratio(model, silicon, settings.kv_dtype),
+            dense_products: Products::dense(model, silicon),
+            expert_products: Products::experts(model, silicon),
         }
     }
 

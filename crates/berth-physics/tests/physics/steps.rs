@@ -1,5 +1,6 @@
 //! With every efficiency at 1 and every overhead at 0, a term is the datasheet's arithmetic.
 
+use berth_catalog::Dtype;
 use berth_physics::Constant::*;
 use berth_physics::{Layout, Replica, StepCost};
 
@@ -40,6 +41,42 @@ fn a_prompt_takes_two_operations_for_each_weight_and_token() {
     let pairs = 8000.0 * 8000.0 / 2.0;
     assert_near(terms.attention, 4.0 * 32.0 * 4096.0 * pairs / 989e12 + 8000.0 * 131_072.0 / 3.35e12, 1e-9);
     assert!(!terms.is_memory_bound());
+}
+
+#[test]
+fn mxfp4_experts_run_at_the_fp8_rate_or_are_unpacked_and_the_other_weights_are_not() {
+    // gpt-oss-20b has 24 layers, in which a token visits 4 experts of three matrices.
+    let expert_flops = 2.0 * 24.0 * 4.0 * 3.0 * 2880.0 * 2880.0;
+    // Halving a speed adds the time of whatever runs at it.
+    let time_at = |silicon, speed| {
+        let gpt = replica("gpt-oss-20b", silicon, tp(1));
+        let compute_s = |share| {
+            let mut constants = gpt.constants;
+            for one in [ComputeEfficiency, ExpertSpeed, WeightOnlySpeed, LowPrecisionGain] {
+                constants[one] = 1.0;
+            }
+            constants[speed] = share;
+            gpt.cost_with(&constants).terms(&gpt.prefill_batch(1.0, 1000.0)).compute / 1000.0
+        };
+        compute_s(0.5) - compute_s(1.0)
+    };
+    assert_near(time_at("b200", ExpertSpeed), expert_flops / 4500e12, 1e-2);
+    assert_near(time_at("h100-sxm", WeightOnlySpeed), expert_flops / 989e12, 1e-2);
+}
+
+#[test]
+fn an_fp8_cache_speeds_up_attention_only_on_a_chip_with_fp8_arithmetic() {
+    let speedup = |silicon| {
+        let attention_s = |kv_dtype| {
+            let llama = replica("llama3-8b", silicon, Layout { kv_dtype, ..tp(1) });
+            let mut constants = llama.constants;
+            constants[Fp8AttentionGain] = 1.0;
+            llama.cost_with(&constants).terms(&llama.prefill_batch(1.0, 100_000.0)).attention
+        };
+        attention_s(None) / attention_s(Some(Dtype::Fp8))
+    };
+    assert_near(speedup("h100-sxm"), 2.0, 1e-2);
+    assert_near(speedup("a100-80g"), 1.0, 1e-2);
 }
 
 #[test]
