@@ -24,7 +24,15 @@ pub fn capacity(
     if !asked.options.has("trace") && !asked.options.has("prometheus") {
         traffic.rate = traffic.rate.or(Some(NOMINAL_RATE_RPS));
     }
-    let demand = asked.demand_of(&traffic, Some(job.context_tokens()))?;
+    let demand = match asked.demand_of(&traffic, Some(job.context_tokens())) {
+        // A trace without times is read only with a rate, which the user came here to ask for.
+        Err(refusal) if traffic.rate.is_none() => {
+            traffic.rate = Some(NOMINAL_RATE_RPS);
+            asked.options.set("rate", &NOMINAL_RATE_RPS.into())?;
+            asked.demand_of(&traffic, Some(job.context_tokens())).map_err(|_| refusal)?
+        }
+        read => read?,
+    };
     let found = berth_plan::capacity(&job, &hardware, &demand.workload(interrupt), runner);
     runner.progress(Progress::Finished);
     let mut found = found?;

@@ -16,7 +16,9 @@ impl Traffic {
 
     pub(crate) fn demand(&self) -> Option<Demand> {
         let burstiness = self.burstiness.unwrap_or(1.0);
-        let by_rate = self.rate.map(|requests_per_s| Demand::Rate { requests_per_s, burstiness });
+        let slowest_answer_s = self.slowest_answer_s;
+        let by_rate =
+            self.rate.map(|requests_per_s| Demand::Rate { requests_per_s, burstiness, slowest_answer_s });
         self.concurrency.map(Demand::Concurrency).or(by_rate)
     }
 

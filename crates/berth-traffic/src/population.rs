@@ -5,7 +5,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::sessions::{Play, Sessions};
+use crate::sessions::{Play, Sessions, typical_answer_s};
 use crate::synthetic::{self, Stream};
 use crate::{Playback, Trace};
 
@@ -22,6 +22,9 @@ const LEAST_COUNTED_REQUESTS: f64 = 3_000.0;
 const LEAST_COUNTED_TURNS: f64 = 15.0;
 /// Up to this many requests, a steady state lasts until every open session has been replaced once.
 const TURNOVER_REQUESTS: f64 = 30_000.0;
+/// Sessions have settled when their rate is within this share of the stated one. At most so many requests wait for that.
+const SETTLED_SHORTFALL: f64 = 0.1;
+const MOST_SETTLING_REQUESTS: f64 = 300_000.0;
 
 /// What keeps sessions coming.
 #[derive(Clone, Copy)]
@@ -29,7 +32,7 @@ pub(crate) enum Demand {
     /// This many sessions are open at once.
     Concurrency(u32),
     /// Sessions open at random, at a pace that makes this many requests a second.
-    Rate { requests_per_s: f64, burstiness: f64 },
+    Rate { requests_per_s: f64, burstiness: f64, slowest_answer_s: Option<f64> },
 }
 
 impl Trace {
@@ -97,13 +100,19 @@ impl Trace {
         let mean_turns = self.requests.len() as f64 / sessions.count() as f64;
         let (open, counted, burstiness, concurrency) = match demand {
             Demand::Concurrency(open) => (f64::from(open), LEAST_COUNTED_REQUESTS, 1.0, Some(open)),
-            Demand::Rate { requests_per_s, burstiness } => {
+            Demand::Rate { requests_per_s, burstiness, .. } => {
                 let counted = synthetic::default_requests(requests_per_s) as f64;
                 (requests_per_s / mean_turns * mean_duration_s, counted, burstiness, None)
             }
         };
         let counted = counted.max(open * LEAST_COUNTED_TURNS).max((open * mean_turns).min(TURNOVER_REQUESTS));
-        let warmup_requests = open * WARMUP_TURNS;
+        let mut warmup_requests = open * WARMUP_TURNS;
+        if let Demand::Rate { requests_per_s, slowest_answer_s: Some(answer_s), .. } = demand {
+            let typical_s = self.requests.iter().map(typical_answer_s).sum::<f64>() / sessions.count() as f64;
+            let slowest_duration_s = mean_duration_s + (mean_turns * answer_s - typical_s).max(0.0);
+            let settling_requests = requests_per_s * settling_s(mean_duration_s, slowest_duration_s);
+            warmup_requests = warmup_requests.max(settling_requests.min(MOST_SETTLING_REQUESTS));
+        }
         let remedy = "ask for fewer users, and multiply the replicas";
         self.check_copies(warmup_requests + counted + open * mean_turns, remedy)?;
         let new_sessions = ((warmup_requests + counted) / mean_turns).ceil() as usize + 1;
@@ -128,6 +137,13 @@ impl Trace {
         };
         Ok(Self { playback, counted: None, ..self.play(&sessions, plays) })
     }
+}
+
+/// Sessions that last longer than they were drawn to are too few at first, and send too few requests. Their number
+/// catches up over the life of one session. This is when the rate is nearly right.
+fn settling_s(drawn_duration_s: f64, real_duration_s: f64) -> f64 {
+    let first_shortfall = 1.0 - drawn_duration_s / real_duration_s;
+    real_duration_s * (1.0 - SETTLED_SHORTFALL / first_shortfall).max(0.0)
 }
 
 /// Sessions as one finds them at a random moment, each with how long it has lasted. A long session is found

@@ -72,6 +72,10 @@ pub struct Traffic {
     pub prompt_column: Option<String>,
     pub output_column: Option<String>,
     pub block_tokens: Option<u32>,
+    /// No flag sets this. Sessions at a rate warm up for long enough to settle on a fleet whose mean answer takes
+    /// this long.
+    #[serde(skip)]
+    pub slowest_answer_s: Option<f64>,
 }
 
 /// At least one request, the first at time 0.

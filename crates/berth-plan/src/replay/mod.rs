@@ -1,6 +1,7 @@
 //! One fleet on one trace.
 
 mod cache;
+mod pace;
 mod samples;
 mod served;
 mod summary;
@@ -21,6 +22,7 @@ use crate::program::{CHOSEN_PREFILLER, CHOSEN_REPLICA, Offload, Source};
 use crate::workload::Workload;
 pub use cache::{CacheCurve, CachePoint, CacheSummary};
 use cache::{CacheHistory, Lookup};
+pub(crate) use pace::Pace;
 use samples::Rows;
 pub use samples::{ReplicaSample, Sample};
 pub use served::{Served, write_requests_csv};
@@ -149,11 +151,18 @@ pub(crate) fn replay_started(
     }
     let mut summary = summary.priced(fleet.price_hr);
     if summary.requests == 0 && horizon_s.is_none() {
+        // An overloaded fleet is still warming up when the last session opens, so its warm-up is all there is to show.
+        if workload.trace.playback.skips_fade_out && workload.trace.playback.warmup_requests > 0 {
+            let mut from_the_start = workload.clone();
+            from_the_start.trace.to_mut().playback.warmup_requests = 0;
+            return replay_started(deployment, started, &from_the_start, options);
+        }
         let end_s = report.end;
         return Err(Error::new(format!(
             "no request is sent after the warm-up, as the replay ends at {end_s:.0}s; shorten --warmup or raise --requests"
         )));
     }
+    fleet.assumptions.extend(pace::held_back_note(&served, workload));
     let mut cache_curve = None;
     if let Some(prefixes) = &prefixes {
         let (pool, keeps_outputs) =

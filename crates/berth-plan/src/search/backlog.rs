@@ -1,7 +1,7 @@
 //! Whether a fleet keeps up with its traffic, or its queue only grows.
 
 use super::testbed::Timeline;
-use crate::replay::Served;
+use crate::replay::{Pace, Served};
 use crate::workload::Workload;
 
 /// How fast the wait for a first token may grow, in seconds a second. A fleet that lacks 1% of the capacity
@@ -16,6 +16,7 @@ pub(super) const LEAST_LIFETIMES: f64 = 5.0;
 pub(super) struct Backlog {
     requests: usize,
     quarters: [Quarter; 4],
+    pace: Pace,
 }
 
 /// Sums over requests.
@@ -29,7 +30,7 @@ struct Quarter {
 
 impl Backlog {
     pub(super) fn new(workload: &Workload) -> Self {
-        Self { requests: workload.trace.requests.len(), quarters: Default::default() }
+        Self { requests: workload.trace.requests.len(), quarters: Default::default(), pace: Pace::new() }
     }
 
     pub(super) fn add(&mut self, served: &Served) {
@@ -38,10 +39,14 @@ impl Backlog {
         quarter.arrival_s += served.arrival_s;
         quarter.wait_s += served.first_token_s - served.arrival_s;
         quarter.decode_s += served.end_s - served.first_token_s;
+        self.pace.add(served);
     }
 
     /// Clients that wait for their answers cannot outrun a fleet, so a closed loop always keeps up.
     pub(super) fn keeps_growing(&self, workload: &Workload, timeline: Timeline) -> bool {
+        if matches!(timeline, Timeline::Endless { .. }) && self.pace.held_back_to(workload).is_some() {
+            return true;
+        }
         let seen: Vec<_> = self.quarters.iter().filter(|quarter| quarter.requests > 0.0).collect();
         let [.., earlier, _, last] = seen[..] else { return false };
         let wait_s = |quarter: &Quarter| quarter.wait_s / quarter.requests;

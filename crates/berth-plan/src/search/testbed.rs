@@ -164,6 +164,7 @@ fn steady_draw<'a>(
         window: None,
         warmup: None,
         too_long: Some(TooLong::Clip),
+        slowest_answer_s: Some(slowest_answer_s(given, stated)),
         ..stated.clone()
     };
     let allowed_share = |target: &Target| 1.0 - target.percentile / 100.0;
@@ -174,7 +175,10 @@ fn steady_draw<'a>(
     let mut steady_share = 1.0;
     if let Some(rate) = stated.rate.filter(|_| given.concurrency.is_none() && given.trace.turns.is_none()) {
         let growth = stated.grow.unwrap_or(1.0);
-        let in_a_lifetime = rate * growth * stated.rate_scale.unwrap_or(1.0) * lifetime_s(given, stated);
+        let in_a_lifetime = rate
+            * growth
+            * stated.rate_scale.unwrap_or(1.0)
+            * slowest_answer_s(given, stated).max(LEAST_LIFETIME_S);
         let steady = wanted.max(STEADY_LIFETIMES * in_a_lifetime);
         let all = steady + UNSTEADY_LIFETIMES * in_a_lifetime;
         steady_share = steady / all;
@@ -204,12 +208,12 @@ fn first_sessions(trace: &Trace, counted_requests: usize) -> Trace {
 }
 
 /// About the longest that a request of the mean length decodes on a fleet that passes.
-fn lifetime_s(given: &Workload, stated: &Traffic) -> f64 {
+fn slowest_answer_s(given: &Workload, stated: &Traffic) -> f64 {
     let output_tokens = stated.output.map_or_else(|| given.trace.summary().output_tokens.mean, f64::from);
     let step_s = |target: &Target| match target.metric {
         Metric::Ttft => f64::INFINITY,
         Metric::Tpot => target.limit_ms / 1e3,
         Metric::E2e => target.limit_ms / 1e3 / output_tokens,
     };
-    (output_tokens * given.targets.iter().map(step_s).fold(SLOW_STEP_S, f64::min)).max(LEAST_LIFETIME_S)
+    output_tokens * given.targets.iter().map(step_s).fold(SLOW_STEP_S, f64::min)
 }

@@ -56,6 +56,22 @@ fn a_fleet_that_cannot_keep_up_never_passes_however_loose_the_target() {
 }
 
 #[test]
+fn a_fleet_that_holds_its_sessions_back_never_passes_however_loose_the_target() {
+    // One replica would keep up if its cache held every session, so no bound rules it out.
+    let sessions =
+        Traffic { turns: Some(100), turn_tokens: Some(10), think: Some(100.0), ..stated(8.0, 16_000, 4, 0) };
+    let traffic = Traffic { requests: None, ..sessions };
+    let (trace, loose) = (draw(&traffic), [(Metric::Ttft, "p50:10m"), (Metric::Tpot, "p50:100ms")]);
+    let one = crate::setup::deployment("llama3-8b", Default::default());
+    let overloaded = replay(&one, &Workload::new(&trace), &ReplayOptions::default()).unwrap();
+    assert!(overloaded.fleet.assumptions.iter().any(|said| said.contains("held the sessions to")));
+
+    let mut job = job("llama3-8b", "h100-sxm", &[1]);
+    (job.limits.max_replicas, job.layout.max_num_batched_tokens) = (1, Some(8192));
+    assert!(plan_for_ever(&job, &traffic, &loose).pick.is_none());
+}
+
+#[test]
 fn answers_that_outlast_the_draw_are_judged_with_a_full_batch() {
     // The 40 requests that are shown fit one replica. In the steady state hundreds decode at once.
     let targets = [(Metric::Ttft, "p90:5s"), (Metric::Tpot, "p90:40ms")];

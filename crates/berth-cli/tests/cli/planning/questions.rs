@@ -55,6 +55,18 @@ fn the_capacity_for_sessions_counts_the_users_who_pause() {
 }
 
 #[test]
+fn the_capacity_for_a_log_without_times_needs_no_rate() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("lengths.csv");
+    std::fs::write(&log, format!("prompt_tokens,output_tokens\n{}", "600,8\n".repeat(3000))).unwrap();
+    let flags = "--tp 1 --gpus 1 --ttft p90:500ms";
+    let line = format!("capacity --model llama3-8b --silicon l40s --trace {} {flags}", log.display());
+    let [logged, stated] =
+        [json(&words(&line, &[])), ask("capacity", flags)].map(|found| number(&found["max_rate_rps"]));
+    assert!((logged / stated - 1.0).abs() < 0.1, "{logged} against {stated}");
+}
+
+#[test]
 fn gpus_that_cannot_meet_a_target_say_which_limit_binds() {
     assert!(
         without_an_answer(&format!("capacity {SHAPE} --gpus 1 --tpot 1ms"))
