@@ -33,7 +33,7 @@ pub(super) fn evidence_badge(fleet: &Fleet) -> Cell {
 pub(super) fn trust(fleet: &Fleet) -> String {
     let support = &fleet.evidence.support;
     if !fleet.measured {
-        return "No real run stands behind its speed, so measure one replica before you commit.".into();
+        return "No real run is close to this deployment, so measure one replica before you commit.".into();
     }
     let error = support.error_pct.map(|pct| format!(", with a median error of {}", percent(pct / 100.0)));
     format!("Its speed is fitted to {}{}.", count(support.rows.into(), "real run"), error.unwrap_or_default())
