@@ -26,10 +26,10 @@ pub fn capacity(
     }
     let demand = match asked.demand_of(&traffic, Some(job.context_tokens())) {
         // A trace without times is read only with a rate, which the user came here to ask for.
-        Err(refusal) if traffic.rate.is_none() => {
+        Err(refusal) if refusal.to_string().contains(berth_traffic::NO_ARRIVAL_TIMES) => {
             traffic.rate = Some(NOMINAL_RATE_RPS);
             asked.options.set("rate", &NOMINAL_RATE_RPS.into())?;
-            asked.demand_of(&traffic, Some(job.context_tokens())).map_err(|_| refusal)?
+            asked.demand_of(&traffic, Some(job.context_tokens()))?
         }
         read => read?,
     };

@@ -34,5 +34,5 @@ pub use sessions::Sessions;
 pub use shape::Preset;
 pub use summary::{Lengths, Summary};
 pub use trace::{BlockHashes, Request, Trace, Turn};
-pub use traffic::{Loaded, MAX_CONCURRENCY, Traffic};
+pub use traffic::{Loaded, MAX_CONCURRENCY, NO_ARRIVAL_TIMES, Traffic};
 pub use window::Margins;

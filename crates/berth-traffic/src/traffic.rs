@@ -18,6 +18,8 @@ const BURSTINESSES: RangeInclusive<f64> = 1e-3..=1e6;
 const GROWTHS: RangeInclusive<f64> = 1e-3..=1e4;
 const MAX_TURNS: f64 = 100_000.0;
 const MAX_THINK_S: f64 = 7.0 * 86_400.0;
+/// Why a trace is refused that only a rate or a number of users would make readable.
+pub const NO_ARRIVAL_TIMES: &str = "the trace has no arrival times";
 /// The most clients or open sessions.
 pub const MAX_CONCURRENCY: u32 = 1_000_000;
 
@@ -175,7 +177,7 @@ impl Traffic {
         if timed {
             refuse([self.burstiness.map(|_| "burstiness")], "cannot change a trace that has its own times")?;
         } else if self.demand().is_none() {
-            return Err(Error::new("the trace has no arrival times").remedy(
+            return Err(Error::new(NO_ARRIVAL_TIMES).remedy(
                 "give a rate with `--rate` or users with `--concurrency`, or name the times with `--time-column`",
             ));
         } else {

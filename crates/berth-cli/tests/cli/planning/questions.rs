@@ -64,6 +64,9 @@ fn the_capacity_for_a_log_without_times_needs_no_rate() {
     let [logged, stated] =
         [json(&words(&line, &[])), ask("capacity", flags)].map(|found| number(&found["max_rate_rps"]));
     assert!((logged / stated - 1.0).abs() < 0.1, "{logged} against {stated}");
+
+    std::fs::write(&log, "prompt_tokens,output_tokens\n600000,8\n").unwrap();
+    assert!(refusal(&words(&line, &[])).contains("--too-long"));
 }
 
 #[test]
