@@ -73,17 +73,12 @@ pub fn capacity(
 fn hardware(asked: &mut ResolvedWorkload) -> Result<Hardware> {
     let gpus = asked.changes.one::<u32>("gpus")?;
     if let Some(planned) = asked.planned.clone() {
-        if !asked.changes.has("silicon") {
+        let keeps_silicon = !asked.changes.has("silicon");
+        if keeps_silicon {
             asked.silicons = vec![planned.deployment.serving.silicon.as_ref().clone()];
-            if gpus.is_none() {
-                let mut fleet = asked.deployment()?;
-                if fleet.features.autoscale.take().is_some() {
-                    asked
-                        .loader
-                        .warn("the plan is autoscaled, and this is the capacity of its most replicas");
-                }
-                return Ok(Hardware::Fleet(Box::new(fleet)));
-            }
+        }
+        if keeps_silicon && gpus.is_none() {
+            return planned_fleet(asked);
         }
         return Ok(Hardware::Chips(gpus.unwrap_or(planned.deployment.chips())));
     }
@@ -93,4 +88,12 @@ fn hardware(asked: &mut ResolvedWorkload) -> Result<Hardware> {
     };
     let chips = gpus.or(owned).filter(|_| !asked.silicons.is_empty());
     chips.map(Hardware::Chips).ok_or_else(|| Error::Usage("give --silicon and --gpus, or --plan".into()))
+}
+
+fn planned_fleet(asked: &ResolvedWorkload) -> Result<Hardware> {
+    let mut fleet = asked.deployment()?;
+    if fleet.features.autoscale.take().is_some() {
+        asked.loader.warn("the plan is autoscaled, and this is the capacity of its most replicas");
+    }
+    Ok(Hardware::Fleet(Box::new(fleet)))
 }

@@ -56,19 +56,19 @@ pub(super) struct Products {
 
 impl Products {
     /// Outside the routed experts.
-    fn dense(model: &Model, silicon: &Silicon) -> Self {
+    fn dense(model: &Model, silicon: &Silicon, arithmetic: Dtype) -> Self {
         let is_quantized = model.quantizations().any(|format| !format.covers.is_only_routed_experts());
-        Self::of(model, silicon, model.weights().arithmetic, is_quantized)
+        Self::of(model, silicon, arithmetic, is_quantized)
     }
 
     /// A checkpoint that has MXFP4 only in its routed experts, as gpt-oss does, was not trained with 4-bit
     /// activations. Chips that take its weights as they are multiply them by 8-bit ones, at the FP8 rate.
-    fn experts(model: &Model, silicon: &Silicon) -> Self {
+    fn experts(model: &Model, silicon: &Silicon, stored: Dtype) -> Self {
         let has_wider_activations = (model.quantizations())
             .any(|format| format.dtype == Dtype::Mxfp4 && format.covers.is_only_routed_experts());
         let arithmetic = match silicon.fp4_tflops {
             Some(_) if has_wider_activations => Dtype::Fp8,
-            _ => model.weights().expert_arithmetic,
+            _ => stored,
         };
         Self::of(model, silicon, arithmetic, model.quantization.is_some())
     }
@@ -108,6 +108,7 @@ impl Hardware {
     pub(crate) fn of(model: &Model, silicon: &Silicon, settings: &Settings, pool: &KvPool) -> Self {
         let attention = &model.attention;
         let attention_layers = f64::from(attention.layers());
+        let weights = model.weights();
         Self {
             shard: Shard::of(model, settings),
             fabric: Fabric::of(silicon, settings),
@@ -140,8 +141,8 @@ impl Hardware {
             bytes_s: silicon.bandwidth_bytes_s(),
             flops_s: silicon.peak_flops(model.dtype),
             attention_ratio: low_precision_ratio(model, silicon, settings.kv_dtype),
-            dense_products: Products::dense(model, silicon),
-            expert_products: Products::experts(model, silicon),
+            dense_products: Products::dense(model, silicon, weights.arithmetic),
+            expert_products: Products::experts(model, silicon, weights.expert_arithmetic),
         }
     }
 

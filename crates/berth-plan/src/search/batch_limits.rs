@@ -164,25 +164,26 @@ impl LimitChoices {
                 return Ok((limits, outcome));
             }
             tried.insert(index, outcome);
-            next =
-                self.next_end(&tried).or_else(|| next_between_opposites(&tried)).or_else(|| match effort {
-                    Effort::Thorough => self
-                        .next_below_protective(&tried)
-                        .or_else(|| self.next_default(&tried))
-                        .or_else(|| self.next_for_more_kv(&tried))
-                        .or_else(|| self.next_beside_near_miss(&tried)),
-                    Effort::Quick => None,
-                });
+            next = self.next_budget(effort, &tried);
         }
         let (index, mut closest) = closest_of(&tried);
         closest.had_idle_replica = tried.values().all(|outcome| outcome.had_idle_replica);
-        let mut best = (self.budgets[index].1, closest);
-
-        if effort == Effort::Quick {
-            return Ok(best);
+        let best = (self.budgets[index].1, closest);
+        match effort {
+            Effort::Thorough => self.try_caps(&tried, best, run),
+            Effort::Quick => Ok(best),
         }
-        // Where tokens came too slowly while requests had time to spare, a smaller batch may do. The smallest such
-        // budget protects decodes best, and the largest makes most of the few places in the batch.
+    }
+
+    /// Where tokens came too slowly while requests had time to spare, a smaller batch may do. Gives the limits that
+    /// passed, or else whichever of them and `best` came closest.
+    fn try_caps(
+        &self,
+        tried: &BTreeMap<usize, Outcome>,
+        mut best: (BatchLimits, Outcome),
+        mut run: impl FnMut(BatchLimits) -> Result<Outcome>,
+    ) -> Result<(BatchLimits, Outcome)> {
+        // The smallest such budget protects decodes best, and the largest makes most of the few places in the batch.
         let mut with_time_to_spare = tried.iter().filter(|(_, outcome)| has_time_to_spare(outcome));
         for (&index, uncapped) in with_time_to_spare.next().into_iter().chain(with_time_to_spare.next_back())
         {
@@ -210,6 +211,19 @@ impl LimitChoices {
             }
         }
         Ok(best)
+    }
+
+    /// The index of the budget to try after those that failed, if there is a reason to try one.
+    fn next_budget(&self, effort: Effort, tried: &BTreeMap<usize, Outcome>) -> Option<usize> {
+        let likeliest = self.next_end(tried).or_else(|| next_between_opposites(tried));
+        if effort == Effort::Quick {
+            return likeliest;
+        }
+        likeliest
+            .or_else(|| self.next_below_protective(tried))
+            .or_else(|| self.next_default(tried))
+            .or_else(|| self.next_for_more_kv(tried))
+            .or_else(|| self.next_beside_near_miss(tried))
     }
 
     /// The largest budget, and then the protective one unless requests wait too long already.

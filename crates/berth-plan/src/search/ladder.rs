@@ -85,9 +85,9 @@ pub(super) struct ReplicaCount<'a> {
 impl<'a> ReplicaCount<'a> {
     pub(super) fn new(family: Family, demand: &'a Demand, rigour: Rigour, most: u32) -> Self {
         let bounds = family.bounds(demand, rigour);
-        let for_even_load = bounds.replicas_for_even_load(family.limits.widest(&bounds));
-        let for_random_load =
-            bounds.replicas_for_random_load(family.limits.widest(&bounds)).max(for_even_load);
+        let widest = family.limits.widest(&bounds);
+        let for_even_load = bounds.replicas_for_even_load(widest);
+        let for_random_load = bounds.replicas_for_random_load(widest).max(for_even_load);
         let least = bounds.least_replicas(for_even_load).ceil().max(1.0) as u32;
         let least = least.saturating_add(family.template().features.spare);
         let idle_overrun = bounds.worst_idle_overrun(f64::INFINITY);

@@ -158,13 +158,14 @@ fn steady_draw<'a>(
     context_tokens: u32,
     share: f64,
 ) -> Result<TrialTraffic<'a>> {
+    let answer_s = slowest_answer_s(given, stated);
     let mut traffic = Traffic {
         seed: None,
         requests: None,
         window: None,
         warmup: None,
         too_long: Some(TooLong::Clip),
-        slowest_answer_s: Some(slowest_answer_s(given, stated)),
+        slowest_answer_s: Some(answer_s),
         ..stated.clone()
     };
     let allowed_share = |target: &Target| 1.0 - target.percentile / 100.0;
@@ -175,10 +176,7 @@ fn steady_draw<'a>(
     let mut steady_share = 1.0;
     if let Some(rate) = stated.rate.filter(|_| given.concurrency.is_none() && given.trace.turns.is_none()) {
         let growth = stated.grow.unwrap_or(1.0);
-        let in_a_lifetime = rate
-            * growth
-            * stated.rate_scale.unwrap_or(1.0)
-            * slowest_answer_s(given, stated).max(LEAST_LIFETIME_S);
+        let in_a_lifetime = rate * growth * stated.rate_scale.unwrap_or(1.0) * answer_s.max(LEAST_LIFETIME_S);
         let steady = wanted.max(STEADY_LIFETIMES * in_a_lifetime);
         let all = steady + UNSTEADY_LIFETIMES * in_a_lifetime;
         steady_share = steady / all;
